@@ -1,0 +1,16 @@
+"""The one exception that callers need to catch."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Something that the user can mend. The message names the cause and the remedy."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The remedy for a name that is not among the known ones."""
+    known = list(known)
+    if close := difflib.get_close_matches(name.lower(), known, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(known)}."

@@ -1,0 +1,149 @@
+"""The unrolled network: exact Fourier solves, alternating with a learned prior."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from apertura.methods.prior import BANDS, Prior
+from apertura.methods.solver import Sensing, Solver
+from apertura.optics.scene import scene_power
+from apertura.optics.spectra import frequencies_of, to_image, to_spectrum
+from apertura.settings import Count, Settings
+
+KNOTS = 8  # of each stage's variance, as a function of frequency
+PROBE_RADII = (0.04, 0.08, 0.12, 0.16, 0.2, 0.25, 0.3, 0.37, 0.45)
+PROBE_ANGLES = 8
+SHADING_SIGMA_PX = 6.0
+# The tuner's outputs are damped: at the full learning rate, its thresholds shut the ReLUs for good.
+KNOT_DAMPING, CONTROL_DAMPING = 0.4, 0.1
+
+
+class Architecture(Settings):
+    stages: Annotated[Count, Field(le=16)] = 4
+    width: Annotated[Count, Field(le=256)] = 32
+    coarse_blocks: Annotated[Count, Field(le=16)] = 2
+    fine_blocks: Annotated[Count, Field(le=16)] = 1
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What one stage needs to know of the instrument. It is the same for every tile."""
+
+    solver: Solver
+    colour_gain: Tensor
+    controls: Tensor
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """bfloat16 where the hardware multiplies it natively."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return torch.bfloat16 if native else torch.float32
+
+
+class UnrolledNetwork(nn.Module):
+    """Restores `(batch, 3 or 1, rows, columns)` periodic scenes of unit contrast.
+
+    The instrument reaches the network in two ways. The solves hold its exact model. And a summary
+    of which frequencies it resolves sets how far each solve trusts the prior, and the prior's
+    gains and thresholds. So one set of weights serves any frames, apertures, noise and scale.
+    """
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.priors = nn.ModuleList(
+            Prior(architecture.width, architecture.coarse_blocks, architecture.fine_blocks)
+            for _ in range(architecture.stages)
+        )
+        per_stage = 2 * KNOTS + sum(self.priors[0].controls)  # type: ignore[arg-type]
+        output = nn.Linear(64, architecture.stages * per_stage)
+        nn.init.zeros_(output.weight)
+        nn.init.zeros_(output.bias)
+        self.tuner = nn.Sequential(
+            nn.Linear(len(PROBE_RADII) * PROBE_ANGLES + 3, 64), nn.SiLU(), output
+        )
+
+    def forward(self, sensing: Sensing, frames: Sequence[Tensor]) -> Tensor:
+        return self.restore(sensing, self.plan(sensing), frames)
+
+    def plan(self, sensing: Sensing) -> list[Stage]:
+        """Set the stages up for an instrument."""
+        fy, fx = frequencies_of(sensing.information)
+        variance = scene_power(fy, fx)
+        solver = Solver(sensing, variance)
+        resolved = solver.resolved().mean(1, keepdim=True)
+        tunings = self.tuner(_summary(sensing, resolved)).chunk(len(self.priors), -1)
+        interpolation = _knot_weights(fy, fx)
+        stages = []
+        for index, tuning in enumerate(tunings):
+            knots = KNOT_DAMPING * tuning[:, : 2 * KNOTS].unflatten(1, (2, KNOTS))
+            overall, colour = torch.tensordot(knots, interpolation, 1).split(1, 1)
+            if index:
+                solver = Solver(sensing, variance.clamp(max=0.5) * overall.exp())
+            # Differences between bands have this share of the variance of their mean, so the
+            # solve's correction to them is shrunk as a Wiener filter would shrink it.
+            share = torch.sigmoid(colour - 2)
+            colour_gain = share / (1 - resolved + share * resolved)
+            stages.append(Stage(solver, colour_gain, CONTROL_DAMPING * tuning[:, 2 * KNOTS :]))
+        return stages
+
+    def restore(self, sensing: Sensing, stages: list[Stage], frames: Sequence[Tensor]) -> Tensor:
+        """Restore one tile."""
+        evidence = sensing.evidence(frames)
+        dtype = fast_dtype(frames[0].device)
+        scene, shading, memory = None, None, None
+        for stage, prior in zip(stages, self.priors, strict=True):
+            guess = None if scene is None else to_spectrum(scene)
+            spectrum = stage.solver.correction(evidence, guess)
+            grey = spectrum.mean(1, keepdim=True)
+            spectrum = (spectrum - grey).mul_(stage.colour_gain).add_(grey)
+            change = to_image(spectrum)
+            if scene is None:
+                # The prior sees detail alone, so brightness costs it no precision.
+                scene, shading = change, to_image(spectrum * _low_pass(spectrum))
+                change = change - shading
+            else:
+                scene = scene + change
+            inputs = [(scene - shading).to(dtype), change.to(dtype)]
+            stacked = torch.cat([part.expand(-1, BANDS, -1, -1) for part in inputs], 1)
+            residual, memory = prior(stacked, memory, stage.controls)
+            if scene.shape[1] == 1:
+                residual = residual.mean(1, keepdim=True)
+            scene = scene + residual
+        assert scene is not None
+        return scene
+
+
+def _summary(sensing: Sensing, resolved: Tensor) -> Tensor:
+    """The resolved share at fixed frequencies, the noise, the scale and whether there is colour."""
+    batch, _, rows, _ = resolved.shape
+    angles = (torch.arange(PROBE_ANGLES) + 0.5) * torch.pi / PROBE_ANGLES
+    radii = torch.tensor(PROBE_RADII)[:, None]
+    fy, fx = radii * angles.cos(), radii * angles.sin()
+    points = torch.stack([4 * fx - 1, 2 * fy], -1).to(resolved).expand(batch, -1, -1, -1)
+    centred = resolved.roll(rows // 2, -2)
+    closed = torch.cat([centred, centred[..., :1, :]], -2)  # fy from -1/2 to 1/2
+    probes = functional.grid_sample(closed, points, align_corners=True).flatten(1)
+    noise = sensing.peak_information.log().flatten(1).mean(1, keepdim=True) / 4 - 1.5
+    kind = [math.log2(sensing.finest_factor), float(sensing.information.shape[1] == 1)]
+    return torch.cat([2 * probes - 1, noise, noise.new_tensor(kind).expand(batch, -1)], 1)
+
+
+def _knot_weights(fy: Tensor, fx: Tensor) -> Tensor:
+    """`(KNOTS, rows, columns)` weights that interpolate evenly in the root of the frequency."""
+    place = (2 * torch.hypot(fy, fx)).sqrt().clamp(max=1) * (KNOTS - 1)
+    return (1 - (place - torch.arange(KNOTS).to(place)[:, None, None]).abs()).clamp(min=0)
+
+
+def _low_pass(spectrum: Tensor) -> Tensor:
+    fy, fx = frequencies_of(spectrum)
+    return torch.exp(-2 * (torch.pi * SHADING_SIGMA_PX) ** 2 * (fy**2 + fx**2)).clamp(min=1e-12)

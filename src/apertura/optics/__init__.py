@@ -1,0 +1,1 @@
+"""Pupils, the instrument file, transfer functions and the forward model."""

@@ -1,0 +1,95 @@
+"""Fraunhofer diffraction: the OTF is the pupil function's normalised autocorrelation.
+
+Light of wavelength w, at angular frequency f, shears the pupil against itself by w * f.
+"""
+
+import functools
+import itertools
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft, ndimage
+
+from apertura.optics.apertures import Circle, Pupil, Rectangle, enclosing_circle, turned
+from apertura.optics.zernike import zernike
+
+Aberrations = tuple[tuple[int, float], ...]  # (Noll index, RMS wavefront error in nm)
+
+MAX_SAMPLES = 1024
+MAX_CLOSED_FORM_APERTURES = 9  # the closed form's cost grows with the square of their number
+
+
+def pupil_otf(
+    pupil: Pupil, aberrations: Aberrations, wavelength_nm: float, dy_mm: NDArray, dx_mm: NDArray
+) -> NDArray:
+    """The OTF at the frequencies that shear the pupil by (dy_mm, dx_mm)."""
+    if not aberrations:
+        if len(pupil) == 1 and isinstance(pupil[0], Rectangle):
+            return _rectangle_otf(pupil[0], dy_mm, dx_mm)
+        circles = [a for a in pupil if isinstance(a, Circle)]
+        if len(circles) == len(pupil) <= MAX_CLOSED_FORM_APERTURES:
+            return _circles_otf(circles, dy_mm, dx_mm)
+    table, step_mm = _autocorrelation(pupil, aberrations, wavelength_nm)
+    points = np.array(np.broadcast_arrays(dy_mm, dx_mm)) / step_mm + len(table) // 2
+    return ndimage.map_coordinates(table, points, order=1)
+
+
+def _rectangle_otf(rectangle: Rectangle, dy: NDArray, dx: NDArray) -> NDArray:
+    along, across = turned(dy, dx, rectangle.angle_deg)
+    return np.maximum(1 - abs(along) / rectangle.length_mm, 0) * np.maximum(
+        1 - abs(across) / rectangle.width_mm, 0
+    )
+
+
+def _circles_otf(circles: list[Circle], dy: NDArray, dx: NDArray) -> NDArray:
+    shared = np.zeros(np.broadcast_shapes(dy.shape, dx.shape))
+    for a, b in itertools.product(circles, repeat=2):
+        apart = np.sqrt((dy + a.y_mm - b.y_mm) ** 2 + (dx + a.x_mm - b.x_mm) ** 2)
+        near = apart < a.radius_mm + b.radius_mm
+        for (sign_a, radius_a), (sign_b, radius_b) in itertools.product(a.discs, b.discs):
+            shared[near] += sign_a * sign_b * _lens_area(radius_a, radius_b, apart[near])
+    return shared / sum(circle.area_mm2 for circle in circles)
+
+
+def _lens_area(radius_a: float, radius_b: float, apart: NDArray) -> NDArray:
+    """The area that two discs share: a segment of each, cut off by their common chord."""
+    area = np.zeros_like(apart)
+    apart = np.maximum(apart, 1e-12)
+    for own, other in ((radius_a, radius_b), (radius_b, radius_a)):
+        cos = np.clip((apart + (own**2 - other**2) / apart) / (2 * own), -1, 1)
+        area += own**2 * (np.arccos(cos) - cos * np.sqrt(1 - cos**2))
+    return area
+
+
+@functools.lru_cache(maxsize=64)
+def _autocorrelation(
+    pupil: Pupil, aberrations: Aberrations, wavelength_nm: float
+) -> tuple[NDArray, float]:
+    """The OTF as a table with zero shear at its centre, and the table's step in mm."""
+    centre_y, centre_x, radius = enclosing_circle(pupil)
+    samples = _samples_needed(pupil, aberrations, wavelength_nm)
+    axis = (np.arange(samples) - (samples - 1) / 2) * 2 / (samples - 2)
+    y, x, step_mm = axis[:, None], axis[None, :], 2 * radius / (samples - 2)
+
+    depths = (a.depth_mm(centre_y + radius * y, centre_x + radius * x) for a in pupil)
+    cover = sum(np.clip(depth / step_mm + 0.5, 0, 1) for depth in depths)
+    waves = np.zeros((samples, samples))
+    for index, rms_nm in aberrations:
+        waves += rms_nm / wavelength_nm * zernike(index, y, x)
+    # The mean slope only moves the PSF's centroid, and shifts are kept apart from PSFs.
+    slope_y, slope_x = (np.average(s, weights=cover) for s in np.gradient(waves, axis, axis))
+    field = cover * np.exp(2j * np.pi * (waves - slope_y * y - slope_x * x))
+
+    psf = abs(fft.fft2(field.astype(np.complex64), (2 * samples, 2 * samples))) ** 2
+    table = fft.fft2(psf) / (psf.size * np.sum(cover))
+    table[0, 0] = 1  # partly covered rim cells count in full only at zero shear
+    return fft.fftshift(table), step_mm
+
+
+def _samples_needed(pupil: Pupil, aberrations: Aberrations, wavelength_nm: float) -> int:
+    """Enough samples across the pupil for its narrowest part and its steepest wavefront."""
+    radius = enclosing_circle(pupil)[2]
+    for_shape = 48 * radius / min(a.area_mm2 / (math.pi * a.radius_mm) for a in pupil)
+    for_phase = 100 * sum(index * abs(rms_nm) for index, rms_nm in aberrations) / wavelength_nm
+    return fft.next_fast_len(int(min(max(128, for_shape, for_phase), MAX_SAMPLES)))

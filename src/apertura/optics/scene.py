@@ -1,0 +1,27 @@
+"""What is assumed of the ground before it is seen: a power-law spectrum."""
+
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+REFERENCE_FREQUENCY = 0.1  # cycles per output pixel
+SLOPE = 2.6
+LOWEST_FREQUENCY = 0.002  # the law levels off here, to stay finite at zero
+
+# Noise over contrast. Below this range single precision fails; above it, smooth shading is lost.
+RELATIVE_NOISE_RANGE = (0.004, 4.0)
+
+Array = TypeVar("Array", NDArray, Tensor)
+
+
+def scene_power(fy: Array, fx: Array) -> Array:
+    """The power spectrum of a scene of unit contrast."""
+    return ((fy**2 + fx**2 + LOWEST_FREQUENCY**2) / REFERENCE_FREQUENCY**2) ** (-SLOPE / 2)
+
+
+def contrast_band(fy: NDArray, fx: NDArray) -> NDArray:
+    """Where contrast is measured: frequencies, per frame pixel, that almost any camera passes."""
+    radius = np.hypot(fy, fx)
+    return (radius > 0.04) & (radius < 0.12)

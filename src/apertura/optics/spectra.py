@@ -1,0 +1,68 @@
+"""Sampling, as it acts on the spectra of real, periodic images.
+
+A spectrum is the orthonormal `rfft2` of an image with an even number of columns, over the last
+two axes.
+"""
+
+import torch
+from torch import Tensor
+
+
+def to_spectrum(image: Tensor) -> Tensor:
+    return torch.fft.rfft2(image, norm="ortho")
+
+
+def to_image(spectrum: Tensor) -> Tensor:
+    return torch.fft.irfft2(spectrum, norm="ortho")
+
+
+def frequencies_of(spectrum: Tensor) -> tuple[Tensor, Tensor]:
+    """(fy, fx) in cycles per pixel, as a column and a row."""
+    rows, half = spectrum.shape[-2:]
+    dtype, device = spectrum.real.dtype, spectrum.device
+    return (
+        torch.fft.fftfreq(rows, dtype=dtype, device=device)[:, None],
+        torch.fft.rfftfreq(2 * half - 2, dtype=dtype, device=device)[None, :],
+    )
+
+
+def shifted(spectrum: Tensor, dy: Tensor | float, dx: Tensor | float) -> Tensor:
+    """The spectrum of the image moved down by `dy` and right by `dx` pixels."""
+    fy, fx = frequencies_of(spectrum)
+    return spectrum * torch.exp(-2j * torch.pi * fy * dy) * torch.exp(-2j * torch.pi * fx * dx)
+
+
+def made_real(spectrum: Tensor) -> Tensor:
+    """The nearest spectrum of a real image. A fractional shift breaks the symmetry at Nyquist."""
+    ends = spectrum[..., [0, -1]]
+    ends = (ends + _rows_negated(ends).conj()) / 2
+    return torch.cat([ends[..., :1], spectrum[..., 1:-1], ends[..., 1:]], -1)
+
+
+def fold(spectrum: Tensor, factor: int) -> Tensor:
+    """Sum each group of aliases: `factor` times the spectrum of `image[::factor, ::factor]`."""
+    if factor == 1:
+        return spectrum
+    rows_folded = _both_halves(spectrum.unflatten(-2, (factor, -1)).sum(-3))
+    folded = rows_folded.unflatten(-1, (factor, -1)).sum(-2)
+    return folded[..., : folded.shape[-1] // 2 + 1]
+
+
+def unfold(spectrum: Tensor, factor: int) -> Tensor:
+    """Copy each frequency to all its aliases: the adjoint of `fold`."""
+    if factor == 1:
+        return spectrum
+    wide = _both_halves(spectrum).tile(factor)
+    return wide[..., : wide.shape[-1] // 2 + 1].tile(factor, 1)
+
+
+def power(spectrum: Tensor) -> Tensor:
+    return spectrum.real.square() + spectrum.imag.square()
+
+
+def _both_halves(spectrum: Tensor) -> Tensor:
+    return torch.cat([spectrum, _rows_negated(spectrum[..., 1:-1].flip(-1)).conj()], -1)
+
+
+def _rows_negated(spectrum: Tensor) -> Tensor:
+    return spectrum.flip(-2).roll(1, -2)

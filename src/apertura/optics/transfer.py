@@ -1,0 +1,83 @@
+"""A channel's optical transfer function and point spread function."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from apertura.optics.apertures import Rectangle, turned
+from apertura.optics.diffraction import pupil_otf
+from apertura.optics.instrument import Channel
+
+Shape = tuple[int, int]
+
+
+def frequencies(shape: Shape) -> tuple[NDArray, NDArray]:
+    """(fy, fx) of a real FFT in cycles per pixel, as a column and a row."""
+    return fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1])[None, :]
+
+
+@dataclass(frozen=True)
+class Blur:
+    """What a channel does to the scene before its detector samples it, on a chosen grid.
+
+    Attributes:
+        channel: The camera as designed.
+        pixel_px: The side of the channel's pixel, in pixels of the grid.
+        size: The pupil as built over the pupil as designed, as `channel.size_count` factors.
+    """
+
+    channel: Channel
+    pixel_px: float = 1.0
+    size: Sequence[float] = (1.0,)
+
+    @property
+    def cutoff(self) -> float:
+        """A bound on the frequencies that pass, in cycles per pixel of the grid."""
+        return self.channel.cutoff * max(self.size) / self.pixel_px
+
+    def otf(self, fy: NDArray, fx: NDArray) -> NDArray:
+        """The OTF at frequencies in cycles per pixel of the grid, with a leading axis of bands.
+
+        That axis has one entry where the channel gives one wavelength for all bands.
+        """
+        fy, fx, channel = fy * self.pixel_px, fx * self.pixel_px, self.channel
+        otf = np.stack([self._diffraction(fy, fx, *band) for band in channel.passbands_nm])
+        if channel.jitter_rms_px:
+            otf *= np.exp(-2 * (np.pi * channel.jitter_rms_px) ** 2 * (fy**2 + fx**2))
+        if channel.smear_px:
+            otf *= np.sinc(channel.smear_px * turned(fy, fx, channel.smear_angle_deg)[0])
+        return otf
+
+    def psf(self, side: int) -> NDArray:
+        """(bands, side, side) kernels that sum to 1, with their origin at index `side // 2`."""
+        period = fft.next_fast_len(4 * side)  # keeps the tails' wrapped copies away
+        whole = fft.irfft2(self.otf(*frequencies((period, period))), (period, period))
+        kernel = np.roll(whole, side // 2, (-2, -1))[:, :side, :side]
+        return kernel / kernel.sum((-2, -1), keepdims=True)
+
+    def _diffraction(self, fy: NDArray, fx: NDArray, centre_nm: float, width_nm: float) -> NDArray:
+        """The pupil's OTF, averaged over a flat passband by Gauss-Legendre quadrature."""
+        channel = self.channel
+        fy, fx = self._as_designed(fy, fx)
+        total: NDArray = np.zeros(())
+        nodes = np.polynomial.legendre.leggauss(1 + math.ceil(12 * width_nm / centre_nm))
+        for node, weight in zip(*nodes, strict=True):
+            wavelength_nm = centre_nm + node * width_nm / 2
+            shear_mm = wavelength_nm * 1e-6 / channel.ifov_rad
+            total = total + weight / 2 * pupil_otf(
+                channel.pupil, channel.zernike_nm, wavelength_nm, fy * shear_mm, fx * shear_mm
+            )
+        return total
+
+    def _as_designed(self, fy: NDArray, fx: NDArray) -> tuple[NDArray, NDArray]:
+        """The frequencies at which the designed pupil has the OTF that the built one has here."""
+        aperture = self.channel.pupil[0]
+        if len(self.size) == 2 and isinstance(aperture, Rectangle):
+            along, across = turned(fy, fx, aperture.angle_deg)
+            fx, fy = turned(across / self.size[1], along / self.size[0], -aperture.angle_deg)
+            return fy, fx
+        return fy / self.size[0], fx / self.size[0]

@@ -1,0 +1,35 @@
+"""Outputs that appear whole or not at all."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from apertura.errors import InputError
+
+
+def check_outputs(paths: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
+    """Refuse, before any work is done, outputs that would destroy something."""
+    sources = [source for source in inputs if source.exists()]
+    for path in paths:
+        if path.exists():
+            if any(path.samefile(source) for source in sources):
+                raise InputError(f"The output {path} is one of the inputs. Choose another path.")
+            if not path.is_file():
+                raise InputError(f"The output {path} is not a file. Give a file name.")
+            if not overwrite:
+                raise InputError(f"{path} exists. Choose another path, or pass --overwrite.")
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise InputError(f"{folder} is not a folder that can be written. Choose another path.")
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A scratch path to write, which takes the place of `path` if the block ends without error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".apertura-", dir=path.parent) as folder:
+        draft = Path(folder) / path.name
+        yield draft
+        draft.replace(path)

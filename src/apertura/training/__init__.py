@@ -1,0 +1,1 @@
+"""Training: packed images, random instruments, and the loop."""

@@ -1,0 +1,99 @@
+"""Packs a folder of images into arrays, once, and splits it for validation."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from scipy import fft, special
+
+from apertura.errors import InputError
+from apertura.methods.storage import write_tensors
+from apertura.optics.transfer import frequencies
+from apertura.scenes.rasters import read_raster
+
+SUFFIXES = {".png", ".tif", ".tiff", ".jpg", ".jpeg", ".jp2"}
+ZOOMS = (1.0, 0.7, 0.5)  # reduced copies are sharper, and soft truth teaches a network to stay soft
+HALF_SHARP_DB = -8.8  # well-focused aerial tiles measure about -7 dB, and soft ones -11 dB
+MAX_PACKED_BYTES = 8 * 2**30
+
+
+def list_images(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder. Give --data a folder of images.")
+    paths = sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
+    )
+    if len(paths) < 2:
+        raise InputError(
+            f"{folder} holds {len(paths)} images ({', '.join(sorted(SUFFIXES))}). "
+            "Training and validation need at least one each."
+        )
+    return paths
+
+
+def held_out(paths: list[Path], share: float, seed: int) -> set[Path]:
+    """The validation images. Tiles of one source may overlap, so each source stays together.
+
+    A source is the files of one folder whose names agree up to the first digit.
+    """
+    sources = defaultdict(list)
+    for path in paths:
+        sources[path.parent, re.split(r"\d", path.stem)[0]].append(path)
+    groups = list(sources.values()) if len(sources) > 1 else [[path] for path in paths]
+    chosen: list[Path] = []
+    for index in np.random.default_rng(seed).permutation(len(groups)):
+        if len(chosen) + len(groups[index]) <= share * len(paths):
+            chosen += groups[index]
+    return set(chosen or min(groups, key=len))
+
+
+def pack(paths: list[Path], validation: set[Path], min_side: int, target: Path) -> None:
+    """Write every image and its reduced copies, each with a weight that favours sharp ones."""
+    arrays, entries, size = {}, [], 0
+    for path in paths:
+        pixels = read_raster(path).pixels
+        if np.ma.is_masked(pixels) or not np.isfinite(pixels).all():
+            raise InputError(f"{path} has missing pixels. Crop them off, or remove the file.")
+        bands = [Image.fromarray(band) for band in _in_levels(np.asarray(pixels))]
+        for zoom in ZOOMS:
+            width, height = (int(side * zoom) for side in bands[0].size)
+            if min(width, height) < min_side:
+                break
+            copy = np.stack([b.resize((width, height), Image.Resampling.LANCZOS) for b in bands])
+            name = str(len(entries))
+            arrays[name] = torch.from_numpy(copy).half()
+            weight = width * height * _preference(copy.mean(0))
+            entries.append({"name": name, "weight": weight, "validation": path in validation})
+            size += arrays[name].nbytes
+        if size > MAX_PACKED_BYTES:
+            raise InputError("The images pack to over 8 GiB. Train on a part of them.")
+    if len({entry["validation"] for entry in entries}) < 2:
+        raise InputError(
+            f"Too few images are at least {min_side} px each way for both training and "
+            "validation. Add larger ones, or lower crop_px."
+        )
+    write_tensors(target, "images", arrays, {"entries": entries})
+
+
+def _in_levels(pixels: NDArray) -> NDArray:
+    """The image on an 8-bit scale, in which the training noise is stated."""
+    if pixels.dtype == np.uint8:
+        return pixels.astype(np.float32)
+    low, high = np.percentile(pixels, (0.1, 99.9))
+    return np.clip((pixels - low) * 255 / (high - low or 1), -255, 2550).astype(np.float32)
+
+
+def _preference(grey: NDArray) -> float:
+    """From 0 to 1, by the power of the finest detail against that an octave coarser."""
+    window = np.outer(*map(np.hanning, grey.shape))
+    power = abs(fft.rfft2((grey - grey.mean()) * window)) ** 2 + 1e-6
+    radius = np.hypot(*frequencies((len(grey), len(grey.T))))
+    fine = power[(radius > 0.3) & (radius < 0.45)].mean()
+    coarse = power[(radius > 0.12) & (radius < 0.2)].mean()
+    return float(special.expit((10 * np.log10(fine / coarse) - HALF_SHARP_DB) / 0.7))
