@@ -8,6 +8,8 @@ from pathlib import Path
 
 from apertura.errors import InputError
 
+SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL would apply an earlier output's to a new one
+
 
 def check_outputs(paths: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
     """Refuse, before any work is done, outputs that would destroy something."""
@@ -26,10 +28,20 @@ def check_outputs(paths: Iterable[Path], inputs: Iterable[Path], overwrite: bool
 
 
 @contextmanager
+def staged_folder(folder: Path) -> Iterator[Path]:
+    """A scratch folder, whose files move into `folder` if the block ends without error."""
+    nearest = next(f for f in (folder, *folder.absolute().parents) if f.exists())
+    with tempfile.TemporaryDirectory(prefix=".apertura-", dir=nearest) as scratch:
+        yield Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        for draft in Path(scratch).iterdir():
+            draft.replace(folder / draft.name)
+            for suffix in SIDECARS:
+                (folder / (draft.name + suffix)).unlink(missing_ok=True)
+
+
+@contextmanager
 def staged(path: Path) -> Iterator[Path]:
     """A scratch path to write, which takes the place of `path` if the block ends without error."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".apertura-", dir=path.parent) as folder:
-        draft = Path(folder) / path.name
-        yield draft
-        draft.replace(path)
+    with staged_folder(path.parent) as scratch:
+        yield scratch / path.name

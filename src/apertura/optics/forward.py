@@ -57,6 +57,13 @@ class ForwardModel:
         otfs = [torch.from_numpy(blur.otf(*grid)).to(torch.complex64) for blur in blurs]
         return cls.from_otfs(otfs, torch.tensor(shifts_px, dtype=torch.float32), factors)
 
+    @classmethod
+    def unblurred(cls, shifts_px: ArrayLike, factors: Sequence[int], shape: Shape) -> Self:
+        """The model of shifts and pixels alone."""
+        flat = torch.ones(1, shape[0], shape[1] // 2 + 1)
+        shifts = torch.tensor(shifts_px, dtype=torch.float32)
+        return cls.from_otfs([flat] * len(factors), shifts, factors)
+
     def __call__(self, scene: Tensor) -> list[Tensor]:
         """The noiseless frames of a scene."""
         spectrum = spectra.to_spectrum(scene)
@@ -72,6 +79,11 @@ class ForwardModel:
             for frame, transfer, factor in zip(frames, self.transfers, self.factors, strict=True)
         ]
         return spectra.to_image(sum(terms[1:], terms[0]))
+
+    def of_bands(self, bands: list[int]) -> Self:
+        """The model of some of the bands."""
+        transfers = [t if t.shape[-3] == 1 else t[..., bands, :, :] for t in self.transfers]
+        return type(self)(transfers, self.factors)
 
     def to(self, device: torch.device) -> Self:
         return type(self)([transfer.to(device) for transfer in self.transfers], self.factors)

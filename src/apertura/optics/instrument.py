@@ -18,6 +18,7 @@ PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets"
 MAX_CHANNELS = 64
 MAX_APERTURES = 64
 MAX_PIXEL_RATIO = 32
+MAX_PIXEL_PERIOD = 60
 MAX_Q = 50
 
 
@@ -122,12 +123,14 @@ class Instrument(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _readable_version(cls, table: Any) -> Any:
+    def _outline(cls, table: Any) -> Any:
         version = fold_keys(table).get("version")
         if version is None:
             raise ValueError(f"no format version. Start the file with: version = {FORMAT_VERSION}")
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise ValueError(f"format version {version} needs a newer Apertura. Upgrade it")
+        if isinstance(fold_keys(table).get("channel"), dict):
+            raise ValueError("[channel] needs double brackets. Write [[channel]]")
         return table
 
     @model_validator(mode="after")
@@ -138,6 +141,11 @@ class Instrument(Settings):
             raise ValueError(
                 f"one channel's pixels see over {MAX_PIXEL_RATIO} times as far as another's. "
                 "Check focal_length_mm and pixel_pitch_um"
+            )
+        if math.lcm(*self.factors) > MAX_PIXEL_PERIOD:
+            raise ValueError(
+                f"pixel sizes in the ratio {self.factors} line up less often than every "
+                f"{MAX_PIXEL_PERIOD} pixels. Leave a coarse channel out"
             )
         return self
 
@@ -157,6 +165,11 @@ class Instrument(Settings):
         finest = min(channel.ifov_rad for channel in self.channels)
         ratios = (channel.ifov_rad / finest for channel in self.channels)
         return [round(r) if math.isclose(r, round(r), rel_tol=1e-4) else r for r in ratios]
+
+    @property
+    def factors(self) -> list[int]:
+        """The pixel ratios that frames are solved at: each rounded up to a whole number."""
+        return [math.ceil(ratio) for ratio in self.pixel_ratios]
 
 
 Optics = Instrument | str | os.PathLike[str]

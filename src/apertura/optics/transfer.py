@@ -1,5 +1,6 @@
 """A channel's optical transfer function and point spread function."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,16 +29,26 @@ class Blur:
         channel: The camera as designed.
         pixel_px: The side of the channel's pixel, in pixels of the grid.
         size: The pupil as built over the pupil as designed, as `channel.size_count` factors.
+        resampled: Whether the frame is resampled to larger pixels, which blurs it further.
     """
 
     channel: Channel
     pixel_px: float = 1.0
     size: Sequence[float] = (1.0,)
+    resampled: bool = False
 
     @property
     def cutoff(self) -> float:
         """A bound on the frequencies that pass, in cycles per pixel of the grid."""
         return self.channel.cutoff * max(self.size) / self.pixel_px
+
+    @functools.cached_property
+    def width_px(self) -> float:
+        """The blur's width in its worst direction: about the FWHM, from where the MTF halves."""
+        radii = self.cutoff * np.geomspace(1e-3, 1, 96)[:, None]
+        angles = np.linspace(0, np.pi, 12, endpoint=False)
+        mtf = abs(self.otf(radii * np.sin(angles), radii * np.cos(angles))).min((0, 2))
+        return float(0.44 / radii[np.argmax(mtf < 0.5), 0])
 
     def otf(self, fy: NDArray, fx: NDArray) -> NDArray:
         """The OTF at frequencies in cycles per pixel of the grid, with a leading axis of bands.
@@ -50,13 +61,15 @@ class Blur:
             otf *= np.exp(-2 * (np.pi * channel.jitter_rms_px) ** 2 * (fy**2 + fx**2))
         if channel.smear_px:
             otf *= np.sinc(channel.smear_px * turned(fy, fx, channel.smear_angle_deg)[0])
+        if self.resampled:  # its own pixel acts twice: as the detector, then as what is averaged
+            otf *= (np.sinc(fy) * np.sinc(fx)) ** 2
         return otf
 
     def psf(self, side: int) -> NDArray:
         """(bands, side, side) kernels that sum to 1, with their origin at index `side // 2`."""
         period = fft.next_fast_len(4 * side)  # keeps the tails' wrapped copies away
         whole = fft.irfft2(self.otf(*frequencies((period, period))), (period, period))
-        kernel = np.roll(whole, side // 2, (-2, -1))[:, :side, :side]
+        kernel = np.roll(whole, (side // 2, side // 2), (-2, -1))[:, :side, :side]
         return kernel / kernel.sum((-2, -1), keepdims=True)
 
     def _diffraction(self, fy: NDArray, fx: NDArray, centre_nm: float, width_nm: float) -> NDArray:

@@ -24,8 +24,8 @@ class Layout:
     design: Instrument | None = None
 
     @classmethod
-    def of(cls, design: Instrument, scale: int = 1) -> "Layout":
-        return cls([math.ceil(ratio * scale) for ratio in design.pixel_ratios], design)
+    def of(cls, design: Instrument) -> "Layout":
+        return cls(design.factors, design)
 
     @classmethod
     def draw(cls, rng: Generator) -> "Layout":

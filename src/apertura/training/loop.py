@@ -55,8 +55,8 @@ def run(
     started, losses = time.monotonic() - seconds, []
     for step in range(done + 1, config.steps + 1):
         # Seeding by the step is what lets a resumed run repeat an unbroken one.
-        rng = np.random.default_rng([config.seed, step, accelerator.process_index])
-        loss = _loss(_errors(parallel, sampler.batch(rng).to(accelerator.device)))
+        batch = sampler.batch([config.seed, step, 0], accelerator.process_index)
+        loss = _loss(_errors(parallel, batch.to(accelerator.device)))
         accelerator.backward(loss)
         if not nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT).isfinite():
             raise InputError(f"Training diverged at step {step}. Lower learning_rate and resume.")
@@ -120,7 +120,7 @@ def _validate(
     for index in range(config.validation_batches)[
         accelerator.process_index :: accelerator.num_processes
     ]:
-        batch = sampler.batch(np.random.default_rng([config.seed, 0, index]))
+        batch = sampler.batch([config.seed, 0, index])
         total -= 10 * _errors(network, batch.to(accelerator.device)).square().mean().log10()
     return float(accelerator.reduce(total, "sum")) / config.validation_batches
 

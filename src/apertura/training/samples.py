@@ -54,8 +54,9 @@ class Sampler:
         self._config = config
         self._designs = [Layout.of(load_instrument(optics)) for optics in config.optics]
 
-    def batch(self, rng: Generator) -> Batch:
-        size = self._config.batch_size
+    def batch(self, seed: list[int], process: int = 0) -> Batch:
+        """One process's batch. All processes share its layout, and so take equally long."""
+        size, rng = self._config.batch_size, np.random.default_rng(seed)
         if self._designs and rng.random() < self._config.optics_share:
             layout = self._designs[rng.integers(len(self._designs))]
         else:
@@ -64,6 +65,7 @@ class Sampler:
         side = step * math.ceil(self._config.crop_px / step)
         bands = 1 if rng.random() < ONE_BAND_SHARE else prior.BANDS
 
+        rng = np.random.default_rng([*seed, process + 1])
         scenes = np.stack([self._crop(rng, side, bands) for _ in range(size)])
         truth = _without_wrapped_edges(torch.from_numpy(scenes))
         blurs = [layout.blurs(rng, bands) for _ in range(size)]

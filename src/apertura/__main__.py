@@ -1,0 +1,5 @@
+"""`python -m apertura`, for launchers such as torchrun."""
+
+from apertura.cli import main
+
+main()

@@ -1,0 +1,69 @@
+"""An aliased frame, set against what the finest frames predict of it, aliases and all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from apertura.calibrate import aliases
+from apertura.calibrate.noise import floor_under, mean_power
+from apertura.calibrate.windows import Views
+from apertura.optics.scene import scene_power
+from apertura.optics.transfer import Blur, frequencies
+
+SHIFT_PRIOR_PX = 0.3
+
+
+class Prediction:
+    """The spectrum of frame `index` as the other finest frames imply it, with its variance.
+
+    `noise` and `contrast` are `(frames, bands)`, in each frame's own units.
+    """
+
+    def __init__(
+        self,
+        views: Views,
+        index: int,
+        blurs: Sequence[Blur],
+        transfers: Sequence[NDArray],
+        noise: NDArray,
+        contrast: NDArray,
+    ) -> None:
+        def scaled(i: int) -> tuple[NDArray, NDArray]:
+            """A frame's transfer from the unit-contrast scene, and the power that it leaves out."""
+            unit = contrast[i, :, None, None].astype(np.float32)
+            beyond = aliases.power_past_nyquist(blurs[i], views.factors[i], views.shape)
+            return transfers[i] * unit, beyond * unit**2
+
+        information = 1 / scene_power(*frequencies(views.shape))
+        evidence = np.zeros((1, *information.shape), np.complex64)
+        for other in np.flatnonzero(np.equal(views.factors, 1)):
+            if other != index:
+                transfer, beyond = scaled(int(other))
+                weight = 1 / (noise[other, :, None, None] ** 2 + beyond)
+                information = information + weight * abs(transfer) ** 2
+                evidence = evidence + (weight * transfer.conj()).astype("c8") * views.spectra[other]
+
+        transfer, beyond = scaled(index)
+        self._factor, self._shape = views.factors[index], views.shape
+        self._terms = (transfer / information).astype("c8") * evidence
+        self._misfit = views.spectra[index] - aliases.fold(self._terms, self._factor)
+        variance = 1 / information + aliases.leakage(blurs[index], views.shape)
+        self._variance = aliases.fold(abs(transfer) ** 2 * variance + beyond, self._factor)
+
+    def align(self, noise: NDArray) -> NDArray:
+        """Move the prediction onto the frame by one Gauss-Newton step, and return that (dy, dx)."""
+        weight = (np.minimum(noise, self.noise())[:, None, None] ** 2 + self._variance) ** -0.5
+        slopes = np.array([
+            aliases.fold(self._terms * (-2j * np.pi * f).astype("c8"), self._factor)
+            for f in frequencies(self._shape)
+        ])  # fmt: skip
+        design = (slopes * weight).reshape(2, -1)
+        information = (design.conj() @ design.T).real + np.eye(2) / SHIFT_PRIOR_PX**2
+        step = np.linalg.solve(information, (design.conj() @ (self._misfit * weight).ravel()).real)
+        self._misfit = self._misfit - np.tensordot(step, slopes, 1)
+        return step
+
+    def noise(self) -> NDArray:
+        """The frame's noise in each band: what the prediction's own doubt does not explain."""
+        return floor_under(mean_power(self._misfit), self._variance)

@@ -1,0 +1,56 @@
+"""Missing pixels, filled with what the rest of the frames make most likely."""
+
+import functools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from apertura.methods.interface import Problem
+from apertura.methods.solver import Sensing, Solver
+from apertura.optics.scene import scene_power
+from apertura.optics.spectra import frequencies_of, to_image
+
+ITERATIONS = 16
+
+
+class HoleFiller:
+    """Moves missing values toward their conditional mean under the Wiener filter's prior.
+
+    That mean minimises `y' C^-1 y` over the missing entries of the frames y, whose covariance is
+    C. `C^-1 y` is the Wiener estimate's misfit over the noise variance, so conjugate gradients
+    need one solve a step. Filled so, a hole agrees with the other frames and does not ring.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+
+    @functools.cached_property
+    def _solving(self) -> tuple[Sensing, Solver]:
+        sensing = Sensing(self._problem.model, self._problem.noise)
+        return sensing, Solver(sensing, scene_power(*frequencies_of(sensing.information)))
+
+    def __call__(self, frames: Sequence[Tensor], holes: Sequence[Tensor]) -> list[Tensor]:
+        """The frames with better values in their holes than the rough ones that they come with."""
+        filled = list(frames)
+        residual = [-part for part in self._misfit(filled, holes)]
+        direction, norm = residual, self._inner(residual, residual)
+        for _ in range(ITERATIONS):
+            curved = self._misfit(direction, holes)
+            step = norm / self._inner(direction, curved).clamp(min=1e-12)
+            filled = [f + step * d for f, d in zip(filled, direction, strict=True)]
+            residual = [r - step * c for r, c in zip(residual, curved, strict=True)]
+            previous, norm = norm, self._inner(residual, residual)
+            turn = norm / previous.clamp(min=1e-12)
+            direction = [r + turn * d for r, d in zip(residual, direction, strict=True)]
+        return filled
+
+    def _misfit(self, frames: Sequence[Tensor], holes: Sequence[Tensor]) -> list[Tensor]:
+        sensing, solver = self._solving
+        predicted = self._problem.model(to_image(solver.correction(sensing.evidence(frames))))
+        return [(f - p) * hole for f, p, hole in zip(frames, predicted, holes, strict=True)]
+
+    def _inner(self, a: Sequence[Tensor], b: Sequence[Tensor]) -> Tensor:
+        """For each band, the inner product in which the misfit is a symmetric operator."""
+        sums = torch.stack([(x * y).sum((1, 2)) for x, y in zip(a, b, strict=True)])
+        return (sums / self._problem.noise**2).sum(0)[:, None, None]

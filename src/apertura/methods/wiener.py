@@ -1,0 +1,42 @@
+"""The multi-frame Wiener filter: the exact posterior mean of a Gaussian, power-law scene."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from apertura.methods.interface import Problem
+from apertura.methods.solver import Sensing, Solver
+from apertura.optics.scene import scene_power
+from apertura.optics.spectra import frequencies_of, to_image
+
+MIN_COMPONENT_SHARE = 0.003  # of a band's variance; keeps a measured zero from erasing colour
+NOISE_TOLERANCE = 0.2
+
+
+class Wiener:
+    """Filters the bands' principal components where the bands share a blur, else each band."""
+
+    def __init__(self, problem: Problem) -> None:
+        noise, bands = problem.noise, problem.noise.shape[1]
+        self._mix = self._unmix = torch.eye(bands)
+        variances = torch.ones(bands)
+        # Mixing bands leaves their noise independent only if one scaling of the bands makes it
+        # equal in every frame.
+        per_band = (noise.log() - noise.log().mean(1, keepdim=True)).mean(0).exp()
+        levelled = noise / per_band
+        common = levelled.mean(1, keepdim=True)
+        one_blur = all(len(transfer) == 1 for transfer in problem.model.transfers)
+        if one_blur and (levelled / common).log().abs().max() < NOISE_TOLERANCE:
+            values, vectors = torch.linalg.eigh(torch.from_numpy(problem.band_correlation))
+            root = vectors * values.clamp(min=MIN_COMPONENT_SHARE).sqrt() / per_band[:, None]
+            components, deviations, _ = (part.float() for part in torch.linalg.svd(root))
+            self._mix, self._unmix = components.T / per_band, components * per_band[:, None]
+            noise, variances = common.expand(-1, bands), deviations**2
+        self._sensing = Sensing(problem.model, noise)
+        power = scene_power(*frequencies_of(self._sensing.information))
+        self._solver = Solver(self._sensing, variances[:, None, None] * power)
+
+    def __call__(self, frames: Sequence[Tensor]) -> Tensor:
+        evidence = self._sensing.evidence([torch.tensordot(self._mix, f, 1) for f in frames])
+        return torch.tensordot(self._unmix, to_image(self._solver.correction(evidence)), 1)

@@ -1,0 +1,1 @@
+"""Measures of image quality: similarity to a truth, and the MTF of edges."""

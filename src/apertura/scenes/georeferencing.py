@@ -1,0 +1,92 @@
+"""Where a raster's pixels lie on the ground, and how that changes with their size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from affine import Affine
+from rasterio.control import GroundControlPoint
+from rasterio.crs import CRS
+from rasterio.rpc import RPC
+from rasterio.windows import Window
+
+from apertura.errors import InputError
+
+PIXEL_SIZE_TOLERANCE = 0.02
+
+
+@dataclass(frozen=True)
+class Georeferencing:
+    """Any of a geotransform, control points and RPCs, or none of them."""
+
+    crs: CRS | None = None
+    transform: Affine | None = None
+    gcps: tuple[GroundControlPoint, ...] = ()
+    rpcs: RPC | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.transform or self.gcps or self.rpcs)
+
+    def regridded(self, pixel: float, top: int = 0, left: int = 0) -> Self:
+        """For pixels `pixel` times the size, that start at this row and column."""
+        gcps = tuple(
+            GroundControlPoint(
+                **{
+                    **vars(point),
+                    "row": (point.row - top) / pixel,
+                    "col": (point.col - left) / pixel,
+                }
+            )
+            for point in self.gcps
+        )
+        rpcs = self.rpcs
+        if rpcs and (pixel, top, left) != (1, 0, 0):
+            terms = rpcs.to_dict()
+            for axis, start in (("line", top), ("samp", left)):
+                # RPCs count from the first pixel's centre, not from its corner.
+                terms[f"{axis}_off"] = (terms[f"{axis}_off"] + 0.5 - start) / pixel - 0.5
+                terms[f"{axis}_scale"] /= pixel
+            rpcs = RPC(**terms)
+        change = Affine(pixel, 0, left, 0, pixel, top)
+        transform = self.transform @ change if self.transform else None
+        return replace(self, transform=transform, gcps=gcps, rpcs=rpcs)
+
+
+def shared_windows(
+    places: Sequence[Georeferencing],
+    shapes: Sequence[tuple[int, int]],
+    pixel_ratios: Sequence[float],
+    names: Sequence[str],
+) -> list[Window]:
+    """Each frame's window on the ground that all share, or all of it where that is not known."""
+    transforms = [place.transform for place in places if place.transform]
+    if len(transforms) < len(places):
+        return [Window(0, 0, columns, rows) for rows, columns in shapes]
+
+    grids = [~transforms[0] @ transform for transform in transforms]  # in the first one's pixels
+    for place, grid, ratio, name in zip(places, grids, pixel_ratios, names, strict=True):
+        if place.crs != places[0].crs:
+            raise InputError(f"{name} and {names[0]} differ in CRS. Reproject them to one.")
+        expected = ratio / pixel_ratios[0]
+        if max(abs(grid.b), abs(grid.d), -grid.a, -grid.e) > expected * 1e-3:
+            raise InputError(f"{name} is turned against {names[0]}. Warp them to one orientation.")
+        if not np.allclose([grid.a, grid.e], expected, rtol=PIXEL_SIZE_TOLERANCE):
+            raise InputError(
+                f"The pixels of {name} are {grid.a:.3g} times the size of those of {names[0]}, "
+                f"but the optics make that {expected:.3g}. Check the optics and the frames' order."
+            )
+
+    corners = np.array([(grid.f, grid.c) for grid in grids])
+    sizes = np.array(pixel_ratios)[:, None] / pixel_ratios[0]
+    start = np.ceil(corners.max(0) - 0.01)
+    stop = np.floor((corners + sizes * shapes).min(0) + 0.01)
+    if (stop <= start).any():
+        raise InputError("The frames do not overlap. Give frames of the same ground.")
+    offsets = np.rint((start - corners) / sizes).astype(int).clip(0)
+    extents = np.rint((stop - start) / sizes).astype(int)
+    offsets = np.minimum(offsets, np.maximum(np.array(shapes) - extents, 0))
+    return [
+        Window(left, top, columns, rows)
+        for (top, left), (rows, columns) in zip(offsets.tolist(), extents.tolist(), strict=True)
+    ]

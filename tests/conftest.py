@@ -1,0 +1,51 @@
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from skimage import data
+
+import apertura
+from apertura.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def scene():
+    """A real, detailed picture: (3, 200, 240), 8-bit."""
+    return np.moveaxis(data.astronaut(), -1, 0)[:, 230:430, 60:300]
+
+
+@pytest.fixture(scope="session")
+def capture(scene):
+    return apertura.simulate(scene, optics="hwang2023", seed=3, noise_sigma=3, size_error=0.2)
+
+
+@pytest.fixture(scope="session")
+def restored(capture):
+    return apertura.restore(capture.frames, optics="hwang2023")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("APERTURA_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("APERTURA_TEST_DATA names no folder")
+    return Path(folder)
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs the command in a scratch folder, and gives (exit code, stdout, stderr)."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        with pytest.raises(SystemExit) as stop, warnings.catch_warnings(action="error"):
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return command

@@ -1,0 +1,41 @@
+import numpy as np
+import rasterio
+
+from apertura import Instrument
+
+
+def circle(diameter_mm, **place):
+    return {"shape": "circle", "diameter_mm": diameter_mm, **place}
+
+
+def rectangle(length_mm, width_mm, angle_deg=0, **place):
+    sides = {"length_mm": length_mm, "width_mm": width_mm, "angle_deg": angle_deg}
+    return {"shape": "rectangle", **sides, **place}
+
+
+def channel(pupil, ratio=1, **more):
+    """A channel in which, at ratio 1, 100 mm of pupil cut off at 0.25 cycles per pixel."""
+    camera = {"focal_length_mm": 4000 / ratio, "pixel_pitch_um": 5.5, "wavelength_nm": 550}
+    return {"pupil": pupil, **camera, **more}
+
+
+def instrument(*channels):
+    return Instrument.model_validate({"version": 1, "channel": channels})
+
+
+def psnr(image, truth):
+    return 10 * np.log10(255**2 / np.mean((np.clip(image, 0, 255) - truth.astype(float)) ** 2))
+
+
+def write(path, pixels, **profile):
+    count, height, width = pixels.shape
+    with rasterio.open(
+        path, "w", "GTiff", width, height, count, dtype=pixels.dtype, **profile
+    ) as dataset:
+        dataset.write(pixels)
+    return path
+
+
+def read(path, **options):
+    with rasterio.open(path) as dataset:
+        return dataset.read(**options)

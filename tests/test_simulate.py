@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from helpers import channel, circle, instrument
+
+from apertura import InputError, simulate
+
+EXACT = {"noise_sigma": 0, "size_error": 0}
+
+
+@pytest.mark.parametrize(("diameter_mm", "frequency"), [(100, 0.1), (360, 0.3), (360, 0.7)])
+def test_a_wave_comes_through_at_the_textbook_mtf(diameter_mm, frequency):
+    """Past Nyquist it comes through as an alias, which only a finer scene can show."""
+    cutoff = diameter_mm / 400
+    fine = int(np.ceil(2 * cutoff))
+    x = (np.arange(200 * fine) + 0.5) / fine
+    scene = np.tile(np.cos(2 * np.pi * frequency * x), (40 * fine, 1))
+    drawn = simulate(scene, optics=instrument(channel(circle(diameter_mm))), **EXACT)
+
+    v = frequency / cutoff
+    mtf = 2 / np.pi * (np.arccos(v) - v * np.sqrt(1 - v * v))
+    mtf *= np.sinc(frequency) / np.sinc(frequency / fine)
+    expected = mtf * np.cos(2 * np.pi * frequency * (np.arange(200) + 0.5))
+    assert (drawn.oversampling, drawn.truth.shape) == (fine, (1, 40, 200))
+    np.testing.assert_allclose(drawn.frames[0][0, 20], expected, atol=0.002)
+
+
+def test_recorded_shifts_move_content_down_and_right():
+    y, x = np.mgrid[:120, :120]
+    spot = np.exp(-((y - 60) ** 2 + (x - 50) ** 2) / 30)
+    drawn = simulate(spot, optics=instrument(*[channel(circle(150))] * 3), seed=5, **EXACT)
+    centres = [[np.average(axis, weights=f[0] ** 2) for axis in (y, x)] for f in drawn.frames]
+    np.testing.assert_allclose(np.subtract(centres, (60, 50)), drawn.shifts_px, atol=0.01)
+
+
+def test_seed_decides_everything_and_noise_is_as_recorded(scene):
+    first, again, other = (simulate(scene * 9.0, optics="hwang2023", seed=s) for s in (1, 1, 2))
+    clean = simulate(scene * 9.0, optics="hwang2023", seed=1, noise_sigma=0)
+    np.testing.assert_array_equal(first.frames[2], again.frames[2])
+    assert first.noise_sigma != other.noise_sigma
+    assert np.std(first.frames[2] - clean.frames[2]) == pytest.approx(first.noise_sigma, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("scene", "options", "message"),
+    [
+        (np.full((50, 50), np.nan), {}, "missing pixels"),
+        (np.ones((3, 50)), {}, "at least 5 px"),
+        (np.ones((50, 50)), {"noise_sigma": -1}, "noise"),
+        (np.ones((50, 50)), {"size_error": 2}, "at most 0.5"),
+    ],
+)
+def test_bad_input_is_named(scene, options, message):
+    with pytest.raises(InputError, match=message):
+        simulate(scene, optics="hwang2023", **options)

@@ -1,0 +1,128 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import psnr, write
+from safetensors.torch import load_file
+
+from apertura import InputError, restore
+from apertura.methods import network, storage
+from apertura.training import packing, runs
+from apertura.training.config import TrainingConfig
+from apertura.training.instruments import Layout
+
+CONFIG = """version = 1
+steps = 6
+validate_every = 3
+validation_batches = 2
+[network]
+stages = 2
+width = 8
+coarse_blocks = 1
+[data]
+crop_px = 40
+batch_size = 2
+optics = ["hwang2023"]
+[optimiser]
+warmup_steps = 2
+"""
+TRAIN = ["train", "config.toml", "--data", "images", "-o"]
+
+
+@pytest.fixture
+def folder(run, scene):
+    Path("images").mkdir()
+    for index, name in enumerate(["farm1.tif", "farm2.TIF", "city1.tif", "port1.tif"]):
+        write(Path("images", name), scene[: 1 if index else 3, 30 * index :, :110][:, :110])
+    Path("config.toml").write_text(CONFIG)
+
+
+def test_a_resumed_run_repeats_an_unbroken_one(run, folder, capture):
+    def interrupt(record):
+        raise KeyboardInterrupt
+
+    assert run(*TRAIN, "whole")[0] == 0
+    with pytest.raises(KeyboardInterrupt):
+        runs.train(Path("config.toml"), Path("images"), Path("broken"), report=interrupt)
+    halfway = load_file("broken/weights.safetensors")
+    code, out, _ = run(*TRAIN, "broken")
+    assert (code, "step 3" in out, "step 6" in out) == (0, False, True)
+
+    whole, resumed = (load_file(f"{name}/weights.safetensors") for name in ("whole", "broken"))
+    assert all(torch.equal(whole[name], resumed[name]) for name in whole)
+    assert not any(torch.equal(whole[name], halfway[name]) for name in whole)
+    log = Path("broken/log.jsonl").read_text().splitlines()
+    assert [json.loads(line)["step"] for line in log] == [3, 6]
+    image = restore(capture.frames, optics="hwang2023", weights="whole/weights.safetensors").image
+    assert psnr(image, capture.truth) > 25
+
+
+def test_training_learns(folder):
+    config = CONFIG.replace("steps = 6", "steps = 80").replace("every = 3", "every = 10")
+    Path("config.toml").write_text(config + "learning_rate = 0.003")
+    log = runs.train(Path("config.toml"), Path("images"), Path("run"))
+    assert log[-1]["validation_psnr_db"] > log[0]["validation_psnr_db"] + 0.03
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("width = 8", "width = 16", "other settings for: network"),
+        ("steps = 6", "setps = 6", "mean 'steps'"),
+        ('"hwang2023"', '"mine.toml"', "Cannot read"),
+    ],
+)
+def test_a_changed_config_cannot_spoil_a_run(run, folder, old, new, message):
+    run(*TRAIN, "run")
+    before = Path("run/checkpoint.safetensors").read_bytes()
+    Path("config.toml").write_text(CONFIG.replace(old, new))
+    code, _, err = run(*TRAIN, "run")
+    assert (code, message in err) == (2, True)
+    assert Path("run/checkpoint.safetensors").read_bytes() == before
+
+
+def test_sources_stay_on_one_side_of_the_split():
+    paths = [Path(f"{source}{i}.png") for source in "abcdefghij" for i in range(5)]
+    held_out = packing.held_out(paths, 0.2, seed=0)
+    assert (len(held_out), len({path.name[0] for path in held_out})) == (10, 2)
+
+
+def test_random_instruments_cover_frames_and_scales():
+    rng = np.random.default_rng(0)
+    layouts = [Layout.draw(rng) for _ in range(200)]
+    assert {min(layout.factors) for layout in layouts} == {1, 2, 3, 4}
+    assert {len(layout.factors) for layout in layouts} >= {1, 2, 3, 4}
+    for layout in layouts[:60]:
+        for blur in layout.blurs(rng, 3):
+            np.testing.assert_allclose(blur.otf(np.zeros(1), np.zeros(1)), 1, atol=1e-6)
+
+
+def test_shipped_weights_are_small_and_say_where_they_came_from():
+    _, description = storage.read_tensors(storage.SHIPPED, "weights")
+    recipe = TrainingConfig.read(Path(__file__).parents[1] / "configs/unrolled.toml")
+    assert storage.SHIPPED.stat().st_size < 5_000_000
+    assert TrainingConfig.model_validate(description["config"]) == recipe
+    assert description["scores"]["step"] == recipe.steps
+    assert "UC Merced" in recipe.data.credits
+
+
+def test_other_files_are_refused_as_weights(tmp_path):
+    path = tmp_path / "other.safetensors"
+    for kind, description, message in [
+        ("checkpoint", {}, "is a checkpoint file"),
+        ("weights", {"version": 99}, "newer"),
+        ("weights", {"architecture": {}}, "no unrolled network"),
+    ]:
+        storage.write_tensors(path, kind, {"x": torch.zeros(1)}, description)
+        with pytest.raises(InputError, match=message):
+            storage.load_network(path)
+
+
+def test_either_precision_gives_the_same_quality(capture, monkeypatch):
+    scores = []
+    for dtype in (torch.float32, torch.bfloat16):
+        monkeypatch.setattr(network, "fast_dtype", lambda device, dtype=dtype: dtype)
+        scores.append(psnr(restore(capture.frames, optics="hwang2023").image, capture.truth))
+    assert scores[0] == pytest.approx(scores[1], abs=0.02)
