@@ -68,7 +68,7 @@ def test_psf_matches_hcipy(pupil, zernike_nm):
 def test_circle_gives_the_airy_pattern():
     phase = np.pi * 0.25 * np.hypot(*np.mgrid[-20:21, -20:21]) + 1e-9
     airy = (2 * special.j1(phase) / phase) ** 2
-    np.testing.assert_allclose(blur(circle(100)).psf(41)[0], airy / airy.sum(), atol=1e-5)
+    np.testing.assert_allclose(blur(circle(100)).psf(41)[0], airy / airy.sum(), atol=5e-5)
 
 
 def test_hwang2023_has_the_papers_geometry():

@@ -34,8 +34,8 @@ def random_problem(factors, seed, bands=2):
 @pytest.mark.parametrize("factor", [1, 2, 3, 5])
 def test_model_is_convolution_then_shift_then_block_mean(factor):
     rng = np.random.default_rng(0)
-    scene, kernel = rng.random((60, 90)), rng.random((5, 5))
-    origin_first = np.roll(np.pad(kernel, ((0, 55), (0, 85))), (-2, -2), (0, 1))
+    scene, kernel = rng.random((60, 120)), rng.random((5, 5))
+    origin_first = np.roll(np.pad(kernel, ((0, 55), (0, 115))), (-2, -2), (0, 1))
     otf = torch.fft.rfft2(torch.from_numpy(origin_first))[None]
     model = ForwardModel.from_otfs([otf], torch.tensor([[3.0, -2.0]]).double(), [factor])
 

@@ -75,6 +75,7 @@ def test_real_files_survive_a_round_trip(real_data, tmp_path):
         with rasterio.open(path) as a, rasterio.open(tmp_path / "copy.tif") as b:
             for key in "dtypes crs transform colorinterp scales offsets descriptions rpcs".split():  # noqa: SIM905
                 assert getattr(a, key) == getattr(b, key), (path.name, key)
-            assert (a.nodata, len(a.gcps[0]), a.gcps[1]) == (b.nodata, len(b.gcps[0]), b.gcps[1])
+            assert (a.nodata, len(a.gcps[0])) == (b.nodata, len(b.gcps[0]))
+            assert not a.gcps[0] or a.gcps[1] == b.gcps[1]
             before, after = (with_nans(d.read(1, masked=True)) for d in (a, b))
             np.testing.assert_array_equal(before, after, path.name)

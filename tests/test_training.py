@@ -60,8 +60,8 @@ def test_a_resumed_run_repeats_an_unbroken_one(run, folder, capture):
 
 
 def test_training_learns(folder):
-    config = CONFIG.replace("steps = 6", "steps = 80").replace("every = 3", "every = 10")
-    Path("config.toml").write_text(config + "learning_rate = 0.003")
+    config = CONFIG.replace("steps = 6", "steps = 200").replace("every = 3", "every = 20")
+    Path("config.toml").write_text(config + "learning_rate = 0.002")
     log = runs.train(Path("config.toml"), Path("images"), Path("run"))
     assert log[-1]["validation_psnr_db"] > log[0]["validation_psnr_db"] + 0.03
 

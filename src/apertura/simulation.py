@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 import torch
@@ -115,7 +116,8 @@ def _cropped(scene: NDArray, instrument: Instrument, finest_px: int) -> NDArray:
         )
     if rows * columns > MAX_SCENE_PIXELS:
         raise InputError(f"The scene has over {MAX_SCENE_PIXELS:,} pixels. Crop it.")
-    step = finest_px * math.lcm(*instrument.factors)
+    ratios = (Fraction(ratio).limit_denominator(4) for ratio in instrument.pixel_ratios)
+    step = finest_px * math.lcm(*(ratio.numerator for ratio in ratios))
     if min(rows, columns) < step:
         raise InputError(
             f"The scene is {columns} x {rows} px, less than one pixel of every frame. "

@@ -47,7 +47,7 @@ class Estimate:
 def refine(
     views: Views, blurs: Sequence[Blur], shifts_px: NDArray, noise: NDArray, contrast: NDArray
 ) -> Estimate:
-    """Fit from the blurs as designed and rough shifts. `noise` and `contrast` are `(frames, bands)`."""
+    """Fit from the design and rough shifts. `noise` and `contrast` are `(frames, bands)`."""
     likelihood = _Likelihood(views, blurs, shifts_px, noise, contrast)
     values = np.zeros(len(likelihood.prior))
     fit, stride = likelihood.at(values), 1.0

@@ -11,7 +11,7 @@ from apertura.calibrate.windows import Views
 from apertura.optics.scene import scene_power
 from apertura.optics.transfer import frequencies
 
-SIGNIFICANT_PEAK = 5.5  # standard deviations of the correlation of pure noise
+SIGNIFICANT_PEAK = 12  # standard deviations for pure noise, which tapers and overlap nearly double
 
 
 def register(views: Views, transfers: Sequence[NDArray], noise: NDArray) -> NDArray:

@@ -26,6 +26,7 @@ class Frame:
         pixels: `(bands, rows, columns)`, as the user gave them.
         factor: The side of its pixel over that of the finest frame's.
         blur: Its channel as designed, on the finest frame's grid.
+        ground: The rows and columns of finest pixels that it covers.
         level, unit: `(bands, 1, 1)`.
     """
 
@@ -33,6 +34,7 @@ class Frame:
     pixels: NDArray
     factor: int
     blur: Blur
+    ground: NDArray
     level: NDArray
     unit: NDArray
 
@@ -73,7 +75,7 @@ def patched(window: NDArray) -> NDArray:
 def shared_shape(frames: Sequence[Frame]) -> Shape:
     """The rows and columns of finest pixels that the first frame and the finest both cover."""
     covering = [frames[0], *(frame for frame in frames if frame.factor == 1)]
-    rows, columns = np.min([np.multiply(f.pixels.shape[1:], f.factor) for f in covering], 0)
+    rows, columns = np.min([frame.ground for frame in covering], 0)
     return int(rows), int(columns)
 
 
@@ -111,10 +113,11 @@ def as_frames(
     for pixels, name, channel, ratio, factor in zip(
         arrays, names, instrument.channels, instrument.pixel_ratios, instrument.factors, strict=True
     ):
+        ground = np.floor(np.multiply(pixels.shape[1:], ratio) + 1e-6)
         if ratio != factor:
             pixels = enlarge_pixels(with_nans(pixels), factor / ratio)
         blur = Blur(channel, ratio, (1.0,) * channel.size_count, resampled=ratio != factor)
-        frames.append(Frame(name, pixels, factor, blur, *_level_and_unit(pixels, name)))
+        frames.append(Frame(name, pixels, factor, blur, ground, *_level_and_unit(pixels, name)))
     return frames
 
 

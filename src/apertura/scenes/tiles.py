@@ -39,12 +39,14 @@ class Tiling:
         period, step = math.lcm(*factors), grid_step(factors, prior.STRIDE)
         wanted = np.clip(MARGIN_WIDTHS * blur_width_px, *MARGIN_RANGE_PX)
         margin = period * max(1, round(wanted / period))
+        # Cores start on multiples of the step, so that the network's strides fall alike in all.
+        overlap = step * math.ceil(3 * margin / step)
         sides = []
         for length in output:
             count = math.ceil(length / max(CORE_PX, 6 * margin))
-            sides.append(step * fft.next_fast_len(math.ceil((length / count + 3 * margin) / step)))
+            sides.append(step * fft.next_fast_len(math.ceil((length / count + overlap) / step)))
         rows, columns = sides
-        return cls(output, (rows, columns), (rows - 3 * margin, columns - 3 * margin), margin)
+        return cls(output, (rows, columns), (rows - overlap, columns - overlap), margin)
 
     @property
     def cores(self) -> list[Core]:
