@@ -6,6 +6,7 @@ import pytest
 import torch
 from helpers import psnr, write
 from safetensors.torch import load_file
+from slanted import squares
 
 from apertura import InputError, restore
 from apertura.methods import network, storage
@@ -126,3 +127,14 @@ def test_either_precision_gives_the_same_quality(capture, monkeypatch):
         monkeypatch.setattr(network, "fast_dtype", lambda device, dtype=dtype: dtype)
         scores.append(psnr(restore(capture.frames, optics="hwang2023").image, capture.truth))
     assert scores[0] == pytest.approx(scores[1], abs=0.02)
+
+
+@pytest.mark.parametrize("fit", ["spline", "bessel"])
+def test_a_config_switches_the_mtf_loss_on(folder, fit):
+    for index, path in enumerate(sorted(Path("images").iterdir())):
+        write(path, (255 * squares(0.5 + index / 9, 0.6, count=1)[None, :50]).astype("uint8"))
+    losses = []
+    for weight in (0, 1):
+        Path("config.toml").write_text(f'{CONFIG}[loss]\nmtf_weight = {weight}\nmtf_fit = "{fit}"')
+        losses.append(runs.train(Path("config.toml"), Path("images"), Path(str(weight)))[0]["loss"])
+    assert losses[0] + 0.005 < losses[1] < 2

@@ -1,7 +1,12 @@
 from .errors import InputError as InputError
 from .optics.instrument import Instrument as Instrument
 from .optics.instrument import load_instrument as load_instrument
+from .quality.mtf.edge import Edge as Edge
+from .quality.mtf.edge import measure_edge as measure_edge
+from .quality.mtf.survey import Survey as Survey
+from .quality.mtf.survey import measure_edges as measure_edges
 from .restoration import Restoration as Restoration
 from .restoration import restore as restore
 from .simulation import Simulation as Simulation
 from .simulation import simulate as simulate
+from .training.mtf_loss import MTFLoss as MTFLoss

@@ -1,7 +1,8 @@
-"""Users' arrays: checked, and brought to `(bands, rows, columns)`."""
+"""Users' arrays: their shapes, their missing values and their data types."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
 
 from apertura.errors import InputError
 
@@ -33,7 +34,7 @@ def as_bands(image: ArrayLike, name: str) -> NDArray:
 
 def with_nans(image: NDArray, dtype: type = np.float64) -> NDArray:
     """A floating-point copy in which every masked or infinite value is NaN."""
-    values = np.array(np.ma.getdata(image), dtype)
+    values: NDArray = np.array(np.ma.getdata(image), dtype)
     if np.ma.is_masked(image):
         values[np.ma.getmaskarray(image)] = np.nan
     if image.dtype.kind == "f":
@@ -61,3 +62,15 @@ def quantised(values: NDArray, dtype: str, nodata: float | None = None) -> NDArr
     if nodata is not None:
         stored[missing] = nodata
     return stored
+
+
+def patched(window: NDArray) -> NDArray:
+    """The window with each missing value taken from its nearest neighbour, or else zero."""
+    missing = np.isnan(window)
+    if not missing.any():
+        return window
+    bands = []
+    for band, holes in zip(window, missing, strict=True):
+        nearest = ndimage.distance_transform_edt(holes, return_distances=False, return_indices=True)
+        bands.append(np.zeros_like(band) if holes.all() else band[tuple(nearest)])
+    return np.stack(bands)

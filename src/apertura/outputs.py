@@ -14,6 +14,9 @@ SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL would apply an earlier output's 
 def check_outputs(paths: Iterable[Path], inputs: Iterable[Path], overwrite: bool) -> None:
     """Refuse, before any work is done, outputs that would destroy something."""
     sources = [source for source in inputs if source.exists()]
+    paths = list(paths)
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError("Two outputs have the same path. Give each its own.")
     for path in paths:
         if path.exists():
             if any(path.samefile(source) for source in sources):

@@ -20,6 +20,7 @@ from apertura.methods.wiener import Wiener
 from apertura.optics.frames import as_frames, check_output_size, check_scale, shared_shape
 from apertura.optics.instrument import Optics, load_instrument
 from apertura.scenes.solving import SceneSolver
+from apertura.threads import one_blas_thread
 
 METHODS = ("unrolled", "wiener")
 
@@ -90,7 +91,7 @@ def restore(
     check_output_size(len(checked[0].pixels), *np.multiply(shared_shape(checked), scale))
 
     started = time.perf_counter()
-    with torch.inference_mode():
+    with torch.inference_mode(), one_blas_thread():
         calibration = calibrate(checked, scale)
         calibrated = time.perf_counter()
         image, residual = SceneSolver(checked, calibration, solver, scale).solve()

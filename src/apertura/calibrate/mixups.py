@@ -53,7 +53,7 @@ def check_order(
     contrast: NDArray,
 ) -> None:
     """Refuse the finest frames if they fit their channels decisively better in another order."""
-    finest = np.flatnonzero(np.equal(views.factors, 1))
+    finest = [i for i, factor in enumerate(views.factors) if factor == 1]
     floor = ((noise / contrast)[finest] ** 2).mean(1)[:, None, None]
     power = np.array(
         [np.tensordot(contrast[i] ** -2, mean_power(views.spectra[i]), 1) for i in finest]
@@ -67,10 +67,10 @@ def check_order(
         for seen, own in zip(power, floor, strict=True)
     ]
     channels = np.arange(len(frames))
-    channels[finest] = finest[linear_sum_assignment(np.array(misfits))[1]]
+    channels[finest] = np.take(finest, linear_sum_assignment(np.array(misfits))[1])
     if (channels == np.arange(len(frames))).all():
         return
-    blurs = [frames[channel].blur for channel in channels]
+    blurs = [frames[channel].blur for channel in channels.tolist()]
     rival = likelihood.refine(views, blurs, estimate.shifts_px, noise, contrast)
     if rival.surprise < estimate.surprise - DECISIVE_SURPRISE:
         order = ", ".join(frames[index].name for index in np.argsort(channels))

@@ -59,7 +59,7 @@ def measure_scene(
     whitening = scene_power(fy, fx)[band] ** -0.5
     covariance, passed = np.zeros((gains.shape[1],) * 2), np.zeros(gains.shape[1])
     finest = np.equal(views.factors, 1)
-    for index in np.flatnonzero(finest):
+    for index in np.flatnonzero(finest).tolist():
         detail = views.spectra[index][..., band] * whitening / gains[index, :, None]
         covariance += np.mean(detail @ detail.conj().swapaxes(1, 2), 0).real
         covariance -= np.diag((noise[index] / gains[index]) ** 2) * np.sum(whitening**2)

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from apertura.arrays import patched
 from apertura.optics.forward import ForwardModel, grid_step
-from apertura.optics.frames import Frame, patched, shared_shape
+from apertura.optics.frames import Frame, shared_shape
 from apertura.optics.spectra import to_spectrum
 from apertura.optics.transfer import Blur, Shape
 

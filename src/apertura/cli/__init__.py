@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from apertura.cli import demo, restore, simulate, train
+from apertura.cli import demo, mtf, restore, simulate, train
 from apertura.cli.terminal import printable
 from apertura.errors import InputError
 
@@ -16,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (restore.restore, simulate.simulate, demo.demo, train.train):
+for command in (restore.restore, mtf.mtf, simulate.simulate, demo.demo, train.train):
     app.command()(command)
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from apertura.methods.prior import BANDS, Prior
-from apertura.methods.solver import Sensing, Solver
+from apertura.methods.solver import Evidence, Sensing, Solver
 from apertura.optics.scene import scene_power
 from apertura.optics.spectra import frequencies_of, to_image, to_spectrum
 from apertura.settings import Count, Settings
@@ -38,6 +38,11 @@ class Stage:
     solver: Solver
     colour_gain: Tensor
     controls: Tensor
+
+    def correction(self, evidence: Evidence, guess: Tensor | None = None) -> Tensor:
+        spectrum = self.solver.correction(evidence, guess)
+        grey = spectrum.mean(1, keepdim=True)
+        return (spectrum - grey).mul_(self.colour_gain).add_(grey)
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
@@ -100,18 +105,14 @@ class UnrolledNetwork(nn.Module):
         """Restore one tile."""
         evidence = sensing.evidence(frames)
         dtype = fast_dtype(frames[0].device)
-        scene, shading, memory = None, None, None
+        first = stages[0].correction(evidence)
+        scene = to_image(first)
+        # The prior sees detail alone, so brightness costs it no precision.
+        shading = to_image(first * _low_pass(first))
+        change, memory = scene - shading, None
         for stage, prior in zip(stages, self.priors, strict=True):
-            guess = None if scene is None else to_spectrum(scene)
-            spectrum = stage.solver.correction(evidence, guess)
-            grey = spectrum.mean(1, keepdim=True)
-            spectrum = (spectrum - grey).mul_(stage.colour_gain).add_(grey)
-            change = to_image(spectrum)
-            if scene is None:
-                # The prior sees detail alone, so brightness costs it no precision.
-                scene, shading = change, to_image(spectrum * _low_pass(spectrum))
-                change = change - shading
-            else:
+            if stage is not stages[0]:
+                change = to_image(stage.correction(evidence, to_spectrum(scene)))
                 scene = scene + change
             inputs = [(scene - shading).to(dtype), change.to(dtype)]
             stacked = torch.cat([part.expand(-1, BANDS, -1, -1) for part in inputs], 1)
@@ -119,7 +120,6 @@ class UnrolledNetwork(nn.Module):
             if scene.shape[1] == 1:
                 residual = residual.mean(1, keepdim=True)
             scene = scene + residual
-        assert scene is not None
         return scene
 
 

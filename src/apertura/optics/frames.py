@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import ndimage
 
 from apertura.arrays import MAX_VALUES, as_bands, with_nans
 from apertura.errors import InputError
@@ -45,7 +44,7 @@ class Frame:
         values /= self.unit.astype(values.dtype)
         return values.astype(np.float32, copy=False)
 
-    def read(self, corner: Sequence[int], shape: Sequence[int]) -> NDArray:
+    def read(self, corner: NDArray, shape: Sequence[int] | NDArray) -> NDArray:
         """The values of a window, mirrored where it leaves the frame."""
         spans, pads = [], [(0, 0)]
         for start, length, size in zip(corner, shape, self.pixels.shape[1:], strict=True):
@@ -58,18 +57,6 @@ class Frame:
             padded = np.pad(padded, pads, "symmetric")
         top, left = (max(c - s.start, 0) for c, s in zip(corner, spans, strict=True))
         return padded[:, top : top + shape[0], left : left + shape[1]]
-
-
-def patched(window: NDArray) -> NDArray:
-    """The window with each missing value taken from its nearest neighbour, or else zero."""
-    missing = np.isnan(window)
-    if not missing.any():
-        return window
-    bands = []
-    for band, holes in zip(window, missing, strict=True):
-        nearest = ndimage.distance_transform_edt(holes, return_distances=False, return_indices=True)
-        bands.append(np.zeros_like(band) if holes.all() else band[tuple(nearest)])
-    return np.stack(bands)
 
 
 def shared_shape(frames: Sequence[Frame]) -> Shape:

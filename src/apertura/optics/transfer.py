@@ -34,7 +34,7 @@ class Blur:
 
     channel: Channel
     pixel_px: float = 1.0
-    size: Sequence[float] = (1.0,)
+    size: Sequence[float] | NDArray = (1.0,)
     resampled: bool = False
 
     @property

@@ -6,8 +6,11 @@ from typing import Self
 
 import numpy as np
 from affine import Affine
+from rasterio import warp
+from rasterio._err import CPLE_BaseError
 from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
+from rasterio.errors import CRSError
 from rasterio.rpc import RPC
 from rasterio.windows import Window
 
@@ -90,3 +93,20 @@ def shared_windows(
         Window(left, top, columns, rows)
         for (top, left), (rows, columns) in zip(offsets.tolist(), extents.tolist(), strict=True)
     ]
+
+
+def metres_per_pixel(place: Georeferencing, y: float, x: float, normal_deg: float) -> float | None:
+    """The ground distance across an edge that one pixel along its normal makes, if it is known."""
+    if not (place.transform and place.crs and (place.crs.is_projected or place.crs.is_geographic)):
+        return None
+    xs, ys = zip(*(place.transform @ p for p in ((x, y), (x + 1, y), (x, y + 1))), strict=True)
+    try:
+        # Map units are not ground metres: Web Mercator's are off by half at 60 degrees.
+        (lon,), (lat,) = warp.transform(place.crs, "OGC:CRS84", xs[:1], ys[:1])
+        local = CRS.from_dict(proj="aeqd", lat_0=lat, lon_0=lon, datum="WGS84")
+        ground = np.array(warp.transform(place.crs, local, xs, ys))
+    except (CPLE_BaseError, CRSError):  # not on Earth, or outside its projection
+        return None
+    steps = ground[:, 1:] - ground[:, :1]
+    normal = np.cos(np.radians(normal_deg)), np.sin(np.radians(normal_deg))
+    return float(1 / np.linalg.norm(np.linalg.solve(steps.T, normal)))

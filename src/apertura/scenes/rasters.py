@@ -108,9 +108,16 @@ def read_profile(path: Path) -> tuple[Profile, tuple[int, int]]:
         return profile, dataset.shape
 
 
-def read_raster(path: Path, window: Window | None = None, nodata: float | None = None) -> Raster:
-    """Read a raster or a window of it. `nodata` marks one more value as missing."""
+def read_raster(
+    path: Path,
+    window: Window | None = None,
+    nodata: float | None = None,
+    bands: Sequence[int] | None = None,
+) -> Raster:
+    """Read a raster, or a window or some bands of it. `nodata` marks one more value missing."""
     profile, (rows, columns) = read_profile(path)
+    if bands:
+        profile = replace(profile, bands=[profile.bands[index - 1] for index in bands])
     window = window or Window(0, 0, columns, rows)
     if len(profile.bands) * window.height * window.width > MAX_VALUES:
         raise InputError(f"{path} has over {MAX_VALUES:,} values. Crop it, or select fewer bands.")

@@ -8,12 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from apertura.arrays import patched
 from apertura.calibrate.capture import Calibration
 from apertura.errors import InputError
 from apertura.methods.holes import HoleFiller
 from apertura.methods.interface import Method, Problem
 from apertura.optics.forward import ForwardModel
-from apertura.optics.frames import Frame, patched, shared_shape
+from apertura.optics.frames import Frame, shared_shape
 from apertura.optics.scene import RELATIVE_NOISE_RANGE
 from apertura.scenes.tiles import Core, Tiling
 

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from apertura.methods.network import Architecture
 from apertura.settings import Count, NonNegative, Positive, Settings, Share
+from apertura.training.mtf_loss import Fit
 
 
 class Data(Settings):
@@ -24,6 +25,11 @@ class Optimiser(Settings):
     decay_share: Annotated[Positive, Field(le=1)] = 0.6  # the rate falls to zero over these steps
 
 
+class Loss(Settings):
+    mtf_weight: NonNegative = 0.0  # against the pixels' errors, as shares of the 8-bit range
+    mtf_fit: Annotated[Fit, BeforeValidator(lambda name: str(name).lower())] = "spline"
+
+
 class TrainingConfig(Settings):
     version: Literal[1]
     seed: Annotated[int, Field(strict=True, ge=0)] = 0
@@ -32,4 +38,5 @@ class TrainingConfig(Settings):
     validation_batches: Count = 24
     network: Architecture = Architecture()
     data: Data = Data()
+    loss: Loss = Loss()
     optimiser: Optimiser = Optimiser()

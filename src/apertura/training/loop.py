@@ -18,7 +18,8 @@ from apertura.methods.solver import Sensing
 from apertura.methods.storage import load_network, save_network
 from apertura.outputs import staged
 from apertura.training.checkpoints import load_checkpoint, save_checkpoint
-from apertura.training.config import Optimiser, TrainingConfig
+from apertura.training.config import Loss, Optimiser, TrainingConfig
+from apertura.training.mtf_loss import MTFLoss
 from apertura.training.samples import Batch, Sampler
 
 IMAGES = "images.safetensors"
@@ -56,7 +57,7 @@ def run(
     for step in range(done + 1, config.steps + 1):
         # Seeding by the step is what lets a resumed run repeat an unbroken one.
         batch = sampler.batch([config.seed, step, 0], accelerator.process_index)
-        loss = _loss(_errors(parallel, batch.to(accelerator.device)))
+        loss = _loss(*_restore(parallel, batch.to(accelerator.device)), config.loss)
         accelerator.backward(loss)
         if not nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT).isfinite():
             raise InputError(f"Training diverged at step {step}. Lower learning_rate and resume.")
@@ -99,16 +100,20 @@ def _optimisers(network: nn.Module, settings: Optimiser) -> list[Optimizer]:
     ]
 
 
-def _errors(network: nn.Module, batch: Batch) -> Tensor:
-    """`(batch, pixels)` errors, as shares of the 8-bit range."""
+def _restore(network: nn.Module, batch: Batch) -> tuple[Tensor, Tensor]:
+    """The restored crops and their truth, as shares of the 8-bit range."""
     restored = network(Sensing(batch.model, batch.noise), batch.frames)
-    errors = (restored - batch.truth) * (batch.contrast / 255)
-    return errors[..., RIM_PX:-RIM_PX, RIM_PX:-RIM_PX].flatten(1)
+    inner, unit = np.s_[..., RIM_PX:-RIM_PX, RIM_PX:-RIM_PX], batch.contrast / 255
+    return restored[inner] * unit, batch.truth[inner] * unit
 
 
-def _loss(errors: Tensor) -> Tensor:
+def _loss(restored: Tensor, truth: Tensor, settings: Loss) -> Tensor:
     """Each sample's RMS error, which PSNR rewards, plus the mean absolute one, which SSIM does."""
-    return (errors.square().mean(1) + 1e-8).sqrt().mean() + 0.5 * errors.abs().mean()
+    errors = (restored - truth).flatten(1)
+    loss = (errors.square().mean(1) + 1e-8).sqrt().mean() + 0.5 * errors.abs().mean()
+    if settings.mtf_weight:
+        loss = loss + settings.mtf_weight * MTFLoss(settings.mtf_fit)(restored, truth)
+    return loss
 
 
 @torch.no_grad()
@@ -121,7 +126,8 @@ def _validate(
         accelerator.process_index :: accelerator.num_processes
     ]:
         batch = sampler.batch([config.seed, 0, index])
-        total -= 10 * _errors(network, batch.to(accelerator.device)).square().mean().log10()
+        restored, truth = _restore(network, batch.to(accelerator.device))
+        total -= 10 * (restored - truth).square().mean().log10()
     return float(accelerator.reduce(total, "sum")) / config.validation_batches
 
 

@@ -50,12 +50,14 @@ def held_out(paths: list[Path], share: float, seed: int) -> set[Path]:
     for index in np.random.default_rng(seed).permutation(len(groups)):
         if len(chosen) + len(groups[index]) <= share * len(paths):
             chosen += groups[index]
-    return set(chosen or min(groups, key=len))
+    smallest = min(groups, key=len)
+    return set(chosen or smallest)
 
 
 def pack(paths: list[Path], validation: set[Path], min_side: int, target: Path) -> None:
     """Write every image and its reduced copies, each with a weight that favours sharp ones."""
-    arrays, entries, size = {}, [], 0
+    entries: list[dict[str, object]] = []
+    arrays, size = {}, 0
     for path in paths:
         pixels = read_raster(path).pixels
         if np.ma.is_masked(pixels) or not np.isfinite(pixels).all():
@@ -65,7 +67,7 @@ def pack(paths: list[Path], validation: set[Path], min_side: int, target: Path) 
             width, height = (int(side * zoom) for side in bands[0].size)
             if min(width, height) < min_side:
                 break
-            copy = np.stack([b.resize((width, height), Image.Resampling.LANCZOS) for b in bands])
+            copy = np.array([b.resize((width, height), Image.Resampling.LANCZOS) for b in bands])
             name = str(len(entries))
             arrays[name] = torch.from_numpy(copy).half()
             weight = width * height * _preference(copy.mean(0))

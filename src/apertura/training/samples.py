@@ -106,7 +106,7 @@ class Sampler:
         picked = (first + np.arange(prior.BANDS)) % len(image)
         crop = image[picked, top : top + side, left : left + side].astype(np.float32)
         crop = np.pad(crop, [(0, 0), *((0, side - n) for n in crop.shape[1:])], "symmetric")
-        crop = np.rot90(crop[..., :: rng.choice([-1, 1])], rng.integers(4), (1, 2))
+        crop = np.rot90(crop[..., :: rng.choice([-1, 1])], int(rng.integers(4)), (1, 2))
         if rng.random() < 0.25:
             crop = crop[rng.permutation(prior.BANDS)]
         if rng.random() < 0.1:

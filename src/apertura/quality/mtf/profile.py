@@ -1,0 +1,146 @@
+"""An edge's pixels as a function of their distance from it, with the lighting along it removed."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import legendre
+from numpy.typing import NDArray
+
+from apertura.quality.mtf.geometry import Course, Sighting
+from apertura.quality.mtf.scatter import Scatter
+from apertura.quality.mtf.splines import ProfileSpline
+
+REACH_PX, REACH_SIGMAS = 32, 12
+MAX_BEND_DEGREE = 5
+SIGNIFICANCE = 3.0  # standard errors that a bend or a change of lighting needs to be believed
+OUTLIER_SIGMAS = 6.0
+NOISE_FLOOR = 3e-4  # of the step; no real edge, nor the spline, is better than this
+PASSES = 5
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The pixels near an edge.
+
+    Attributes:
+        points: Their (y, x) places.
+        distance_px: From the edge, positive on the bright side.
+        values: Scaled so that the two sides lie near 0 and 1 all along the edge.
+        residuals: The values less the spline through them.
+        sigma_px: The edge's width.
+        step: From dark to bright, in the image's units.
+    """
+
+    course: Course
+    spline: ProfileSpline
+    points: NDArray
+    distance_px: NDArray
+    values: NDArray
+    residuals: NDArray
+    scatter: Scatter
+    sigma_px: float
+    step: float
+
+    @property
+    def snr(self) -> float:
+        return 1 / max(float(self.residuals.std()), NOISE_FLOOR)
+
+
+def trace_profile(sighting: Sighting, quantum: float, unit: float) -> Profile:
+    """Fit the edge's course, its lighting and a free profile together, by Gauss-Newton steps.
+
+    `quantum` is the step between the values that the image can hold, or 0. `unit` turns
+    values into the image's own units.
+    """
+    course, sigma_px = sighting.course, sighting.sigma_px
+    distance = course.coordinates(sighting.points)[1]
+    reach_px = min(max(REACH_PX, REACH_SIGMAS * sigma_px), abs(distance).max())
+    spline = ProfileSpline(sigma_px, reach_px + 1)
+    near = abs(distance) <= reach_px
+    points, raw, distance = sighting.points[near], sighting.values[near], distance[near]
+    sides = [(s * distance > 2 * sigma_px) & (s * distance < 6 * sigma_px + 3) for s in (-1, 1)]
+    dark, bright = (float(np.median(raw[side])) for side in sides)
+    step = bright - dark or 1.0
+    raw = (raw - dark) / step
+    floor = max(NOISE_FLOOR, quantum / abs(step) / math.sqrt(12))
+
+    degree = int(np.clip(course.half_length_px / 10, 2, MAX_BEND_DEGREE))
+    lighting, kept, values = np.zeros((2, 2)), np.ones(len(raw), bool), raw
+    for remaining in reversed(range(PASSES)):
+        along, distance = course.coordinates(points)
+        polynomials = legendre.legvander(along, degree)
+        low, high = (polynomials[:, 1:3] @ lighting.T).T
+        values = (raw - low) / np.maximum(1 + high - low, 0.2)
+        fit = _FreeFit(spline, distance, values, kept)
+        scatter = Scatter.of(fit.residuals[kept], points[kept], distance[kept], sigma_px, floor)
+        if not remaining:
+            break
+        if remaining < PASSES - 2:  # by now the misfit is no longer the course's fault
+            kept = kept.copy()
+            kept[kept] = abs(fit.residuals[kept]) < OUTLIER_SIGMAS * scatter.sigma
+        slope = fit.curve(distance, 1) * (abs(distance) < 2.5 * sigma_px + 1)
+        brightness = np.clip(values - fit.residuals, 0, 1)[:, None]
+        effects = np.hstack([
+            -slope[:, None] * polynomials[:, 1:],
+            (1 - brightness) * polynomials[:, 1:3],
+            brightness * polynomials[:, 1:3],
+        ])  # fmt: skip
+        now = np.concatenate(
+            [np.pad(course.bend_px, (0, degree))[1 : degree + 1], lighting.ravel()]
+        )
+        change = fit.significant_change(effects, now, np.sqrt(np.mean(scatter.widened**2)))
+        centre_px, sigma_px = fit.centre_and_width(sigma_px)
+        course = course.moved(np.concatenate([[centre_px], change[:degree]]))
+        lighting += change[degree:].reshape(2, 2)
+
+    return Profile(
+        course,
+        spline,
+        points[kept],
+        distance[kept],
+        values[kept],
+        fit.residuals[kept],
+        scatter,
+        sigma_px,
+        float(step * unit),
+    )
+
+
+class _FreeFit:
+    """The least-squares spline through the pixels, stiff only where they leave gaps."""
+
+    def __init__(
+        self, spline: ProfileSpline, distance: NDArray, values: NDArray, kept: NDArray
+    ) -> None:
+        self._design, self._kept = spline.design(distance), kept
+        self._gather = self._design.multiply(kept[:, None]).T.tocsr()
+        bending = np.diff(np.eye(len(spline.nodes)), 3, axis=0)
+        self._inverse = np.linalg.inv(
+            (self._gather @ self._design).toarray() + 0.02 * bending.T @ bending
+        )
+        coefficients = self._inverse @ (self._gather @ values)
+        self.curve = spline.curve(coefficients)
+        self.residuals = values - self._design @ coefficients
+        self._reach_px = min(-distance.min(), distance.max())
+
+    def significant_change(self, effects: NDArray, now: NDArray, noise: float) -> NDArray:
+        """The step in the effects' sizes. All but the first are zeroed unless they are needed."""
+        own = (effects - self._design @ (self._inverse @ (self._gather @ effects)))[self._kept]
+        information = own.T @ own + 1e-9 * np.eye(len(now))
+        score = own.T @ self.residuals[self._kept] + information @ now
+        covariance = np.linalg.inv(information)
+        needed = abs(covariance @ score) > SIGNIFICANCE * noise * np.sqrt(covariance.diagonal())
+        needed[0] = True
+        sizes = np.zeros(len(now))
+        sizes[needed] = np.linalg.solve(information[np.ix_(needed, needed)], score[needed])
+        return sizes - now
+
+    def centre_and_width(self, sigma_px: float) -> tuple[float, float]:
+        """Those of the Gaussian with the same peak, from the squared slope of the profile."""
+        span_px = min(3 * sigma_px + 1, self._reach_px)
+        places, half = np.linspace(-span_px, span_px, 101), sigma_px / 2
+        rise = np.maximum(self.curve(places + half) - self.curve(places - half), 1e-6) ** 2
+        centre_px = np.average(places, weights=rise)
+        variance = 2 * np.average((places - centre_px) ** 2, weights=rise) - sigma_px**2 / 12
+        return float(centre_px), math.sqrt(max(variance, 0.3**2))

@@ -1,0 +1,40 @@
+"""The spline that holds an edge's profile: fine at the edge, and coarser with distance."""
+
+import functools
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.interpolate import BSpline
+
+KNOT_GROWTH = 0.08
+DEGREE = 3
+
+
+class ProfileSpline:
+    """Cubic B-splines over `-reach_px` to `reach_px`, for an edge about `sigma_px` wide."""
+
+    def __init__(self, sigma_px: float, reach_px: float) -> None:
+        self.reach_px = reach_px
+        core = 2.5 * max(sigma_px, 1)
+        end = math.asinh(reach_px / core)
+        inner = core * np.sinh(np.linspace(-end, end, 2 * math.ceil(end / KNOT_GROWTH) + 1))
+        self._knots = np.pad(inner, DEGREE, "edge")
+        self.nodes = np.convolve(self._knots[1:-1], np.ones(DEGREE) / DEGREE, "valid")
+
+    def design(self, distance_px: NDArray) -> sparse.csr_array:
+        """The matrix from coefficients to values at these distances."""
+        inside = np.clip(distance_px, self._knots[0], self._knots[-1])
+        return BSpline.design_matrix(inside, self._knots, DEGREE, extrapolate=True)
+
+    def curve(self, coefficients: NDArray) -> BSpline:
+        return BSpline(self._knots, coefficients, DEGREE)
+
+    def through(self, values: NDArray) -> NDArray:
+        """The coefficients of the splines that take these values at the nodes, one per column."""
+        return self._interpolation @ values
+
+    @functools.cached_property
+    def _interpolation(self) -> NDArray:
+        return np.linalg.inv(self.design(self.nodes).toarray())

@@ -1,0 +1,79 @@
+"""A survey of edges as plain data, for JSON and CSV."""
+
+import csv
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from apertura.quality.mtf.draws import FREQUENCY_STEP
+from apertura.quality.mtf.edge import FIGURES, Edge
+from apertura.quality.mtf.survey import Combined, Finding, Survey, direction_of
+from apertura.scenes.georeferencing import Georeferencing, metres_per_pixel
+
+
+def survey_record(survey: Survey, place: Georeferencing) -> dict[str, Any]:
+    """Every figure. One that does not exist is None."""
+    edges = [_edge_record(f, f.edge, place) for f in survey.findings if f.edge]
+    combined = {}
+    for direction, group in survey.combined.items():
+        record: dict[str, Any] = {"edges": group.count}
+        for name, pooled in group.figures.items():
+            record[name], record[f"{name}_interval"] = pooled.value, pooled.interval
+            record[f"{name}_spread"] = pooled.spread
+        sizes = [e["pixel_m"] for e in edges if e["direction"] == direction and "pixel_m" in e]
+        combined[direction] = record | _on_the_ground(record, np.mean(sizes) if sizes else None)
+    rejected = [
+        {"region": f.region.name, "reason": f.refusal} for f in survey.findings if not f.edge
+    ]
+    return _without_nan({"edges": edges, "combined": combined, "rejected": rejected})
+
+
+def write_curves(path: Path, survey: Survey, record: dict[str, Any]) -> None:
+    """One row for each curve and frequency: the edges by number, then any combined directions."""
+    curves: list[tuple[str, Edge | Combined, dict[str, Any]]] = [
+        (str(index + 1), edge, record["edges"][index]) for index, edge in enumerate(survey.edges)
+    ]
+    if len(curves) > 1:
+        curves += [
+            (name, group, record["combined"][name]) for name, group in survey.combined.items()
+        ]
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["curve", "cycles_per_px", "cycles_per_m", "mtf", "mtf_low", "mtf_high"])
+        for name, curve, figures in curves:
+            rows = np.vstack([curve.frequencies, curve.mtf, curve.mtf_band]).T
+            for frequency, *values in rows[:: round(FREQUENCY_STEP / curve.frequencies[1])]:
+                ground = f"{frequency / figures['pixel_m']:.6g}" if "pixel_m" in figures else ""
+                writer.writerow([name, f"{frequency:.3f}", ground, *(f"{v:.5f}" for v in values)])
+
+
+def _edge_record(finding: Finding, edge: Edge, place: Georeferencing) -> dict[str, Any]:
+    y, x = (edge.profile.course.centre + finding.corner).tolist()
+    names = [name + suffix for name in FIGURES for suffix in ("", "_interval")]
+    names += ["angle_deg", "normal_deg", "length_px", "contrast", "snr"]
+    record = {"region": finding.region.name, "centre_px": (y, x), "direction": direction_of(edge)}
+    record |= {name: getattr(edge, name) for name in names}
+    return record | _on_the_ground(record, metres_per_pixel(place, y, x, edge.normal_deg))
+
+
+def _on_the_ground(record: dict[str, Any], pixel_m: float | None) -> dict[str, Any]:
+    if pixel_m is None:
+        return {}
+    return {
+        "pixel_m": pixel_m,
+        "nyquist_per_m": 0.5 / pixel_m,
+        "mtf50_per_m": record["mtf50"] / pixel_m,
+        "mtf50_per_m_interval": [end / pixel_m for end in record["mtf50_interval"]],
+        "fwhm_m": record["fwhm_px"] * pixel_m,
+        "fwhm_m_interval": [end * pixel_m for end in record["fwhm_px_interval"]],
+    }
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and math.isnan(value) else value

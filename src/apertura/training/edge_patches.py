@@ -1,0 +1,105 @@
+"""Finds, in training targets, the patches that hold one clean edge in each of six directions."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+DIRECTIONS_DEG = (0, 30, 60, 90, 120, 150)  # of the normal; each takes the edges within 15
+KNOT_PX = 0.5
+MIN_SNR = 4.0
+MIN_STEP = 0.3  # of the target's standard deviation
+MAX_DETOUR = 2.0  # the profile's total variation over its step: more means a second edge
+
+
+@dataclass(frozen=True)
+class EdgePatches:
+    """Clean patches, and the linear map from each one's pixels to its edge's profile.
+
+    Attributes:
+        samples, directions: `(patches,)` indices into the batch and into `DIRECTIONS_DEG`.
+        rows, columns: `(patches, pixels)`.
+        fit: `(patches, knots, pixels)`: gives the profile as a cubic B-spline. On the target it
+            rises by 1.
+        knots_px: The knots' distances from the edge.
+    """
+
+    samples: Tensor
+    directions: Tensor
+    rows: Tensor
+    columns: Tensor
+    fit: Tensor
+    knots_px: Tensor
+
+    def profiles(self, grey: Tensor) -> Tensor:
+        """`(patches, knots)` spline coefficients of `(batch, rows, columns)` images."""
+        pixels = grey[self.samples[:, None], self.rows, self.columns]
+        return (self.fit @ (pixels - pixels.mean(1, keepdim=True))[..., None])[..., 0] + 0.5
+
+
+@torch.no_grad()
+def find_patches(grey: Tensor, radius_px: int) -> EdgePatches:
+    """For each image and direction, the most edge-like disc, if it passes as one clean edge."""
+    samples, directions, rows, columns, normals = _best_discs(grey, radius_px)
+    span = torch.arange(-radius_px, radius_px + 1, device=grey.device)
+    dy, dx = torch.cartesian_prod(span, span).T
+    within = dy**2 + dx**2 <= (radius_px + 0.5) ** 2
+    dy, dx = dy[within], dx[within]
+    rows, columns = rows[:, None] + dy, columns[:, None] + dx
+    distances = dy * normals[:, None].sin() + dx * normals[:, None].cos()
+
+    knots = torch.arange(-radius_px - 1, radius_px + 1 + KNOT_PX / 2, KNOT_PX).to(grey)
+    apart = (distances[:, None] - knots[:, None]).abs() / KNOT_PX
+    basis = ((2 - apart).clamp(min=0) ** 3 - 4 * (1 - apart).clamp(min=0) ** 3) / 6
+    # The spline is free at the edge, and stiffens with distance to keep texture out of the MTF.
+    rises = torch.eye(len(knots)).to(grey).diff(dim=0)
+    stiffness = 0.002 + 5 * ((knots[1:] + knots[:-1]) / (2 * radius_px)) ** 4
+    normal = basis @ basis.mT + rises.T @ (stiffness[:, None] * rises)
+
+    pixels = grey[samples[:, None], rows, columns]
+    pixels = pixels - pixels.mean(1, keepdim=True)
+    profile = torch.linalg.solve(normal, basis @ pixels[..., None])
+    scatter = (pixels - (basis.mT @ profile)[..., 0]).square().mean(1).sqrt()
+    step = (profile[:, -1] - profile[:, 0])[:, 0]
+    smooth = functional.avg_pool1d(profile.mT, 4, 1)[:, 0]
+    central = (profile[:, knots == 2] - profile[:, knots == -2])[:, 0, 0]
+    clean = (
+        (step.abs() > MIN_SNR * scatter)
+        & (step.abs() > MIN_STEP * grey.std((1, 2))[samples])
+        & (smooth.diff().abs().sum(1) < MAX_DETOUR * step.abs())
+        & (central / step > 0.6)
+    )
+    fit = torch.linalg.solve(normal[clean], basis[clean]) / step[clean, None, None]
+    return EdgePatches(samples[clean], directions[clean], rows[clean], columns[clean], fit, knots)
+
+
+def _best_discs(grey: Tensor, radius_px: int) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """The sample, direction, centre and exact normal of each direction's best place.
+
+    A lone edge has all of its surroundings' gradient in one direction, and peaks at the centre.
+    """
+    places = torch.arange(-3, 4).to(grey)
+    bell = torch.exp(-(places**2) / 2.4)
+    kernels = torch.stack([torch.outer(places * bell, bell), torch.outer(bell, places * bell)])
+    gy, gx = functional.conv2d(grey[:, None], kernels[:, None]).unbind(1)
+    inset = radius_px - 3
+    # Doubling the angle makes the two polarities of an edge alike.
+    terms = torch.stack([gx**2 - gy**2, 2 * gx * gy, gx**2 + gy**2], 1)
+    for window in ((2 * inset + 1, 1), (1, 2 * inset + 1)):
+        terms = functional.avg_pool2d(terms, window, 1)
+    cos, sin, energy = terms.flatten(2).unbind(1)
+    centre = (gx**2 + gy**2)[:, inset:-inset, inset:-inset].flatten(1)
+    energy = energy + 0.02 * energy.mean(1, keepdim=True) + torch.finfo(grey.dtype).tiny
+    merit = (torch.hypot(cos, sin) / energy) ** 4 * centre / energy
+    normals = torch.atan2(sin, cos) / 2
+
+    count = len(DIRECTIONS_DEG)
+    nearest = torch.round(normals * count / math.pi) % count
+    each = torch.arange(count, device=grey.device)[:, None]
+    merits, best = (merit[:, None] * (nearest[:, None] == each)).max(2)
+    samples, directions = torch.nonzero(merits > 0).T
+    best, width = best[samples, directions], terms.shape[-1]
+    rows, columns = best // width + radius_px, best % width + radius_px
+    return samples, directions, rows, columns, normals[samples, best]

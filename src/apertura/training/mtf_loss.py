@@ -1,0 +1,74 @@
+"""The MTF loss of Hwang et al. (2023), sections 5.3 and 5.4."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from apertura.errors import InputError, suggestion
+from apertura.quality.mtf.bessel import bessel_mtf, newton_fit
+from apertura.training.edge_patches import DIRECTIONS_DEG, KNOT_PX, EdgePatches, find_patches
+
+Fit = Literal["spline", "bessel"]
+FITS = ("spline", "bessel")
+MIN_STEP = 0.25  # of the target's; an output that lacks the edge is not divided by nothing
+
+
+class MTFLoss(nn.Module):
+    """The L2 distance between an output's and its target's MTF curves, summed over six directions.
+
+    Each direction's patch and edge are found on the target and reused on the output. A direction
+    with no clean edge adds nothing. The distance is the RMS from 0 to Nyquist, and the sum is
+    averaged over the batch.
+
+    Args:
+        fit: "spline" follows an edge of any shape. "bessel" is the paper's four-parameter fit.
+        radius_px: Of the round patches.
+    """
+
+    def __init__(self, fit: Fit = "spline", radius_px: int = 10) -> None:
+        super().__init__()
+        if fit not in FITS:
+            raise InputError(f"There is no fit '{fit}'. {suggestion(fit, FITS)}")
+        if radius_px < 5:
+            raise InputError(f"The patches' radius is {radius_px} px. Make it at least 5.")
+        self.fit, self.radius_px = fit, radius_px
+        self.frequencies = torch.arange(1, 17) / 32
+
+    def forward(self, output: Tensor, target: Tensor) -> Tensor:
+        """The loss of `(batch, bands, rows, columns)` images, whose bands are averaged."""
+        patches = self._patches(output, target)
+        both = torch.stack([patches.profiles(image.mean(1)) for image in (output, target.detach())])
+        found, wanted = self._mtf(both, patches.knots_px)
+        distances = torch.linalg.vector_norm(found - wanted, dim=1) / len(self.frequencies) ** 0.5
+        return distances.sum() / len(output)
+
+    def curves(self, image: Tensor, target: Tensor) -> Tensor:
+        """The image's `(batch, directions, frequencies)` MTFs; NaN where the target has no edge."""
+        patches = self._patches(image, target)
+        curves = image.new_full((len(image), len(DIRECTIONS_DEG), len(self.frequencies)), torch.nan)
+        found = self._mtf(patches.profiles(image.mean(1)), patches.knots_px)
+        return curves.index_put((patches.samples, patches.directions), found)
+
+    def _patches(self, output: Tensor, target: Tensor) -> EdgePatches:
+        side = 2 * self.radius_px + 1
+        if output.shape != target.shape or target.ndim != 4 or min(target.shape[2:]) < side:
+            raise InputError(
+                f"The images have shapes {tuple(output.shape)} and {tuple(target.shape)}. Give "
+                f"both as (batch, bands, rows, columns), at least {side} px each way."
+            )
+        return find_patches(target.mean(1), self.radius_px)
+
+    def _mtf(self, profiles: Tensor, knots_px: Tensor) -> Tensor:
+        frequencies = self.frequencies.to(profiles)
+        if self.fit == "bessel":
+            values = (profiles[..., :-2] + 4 * profiles[..., 1:-1] + profiles[..., 2:]).double() / 6
+            x = knots_px[1:-1].double()
+            _, _, c, _ = newton_fit(x, values, torch.ones_like(x), sigma_px=0.9)
+            return bessel_mtf(c, frequencies.double()).to(profiles)
+        # A cubic spline's derivative is a quadratic one, whose transform is a sinc cubed.
+        rises = profiles.diff()
+        phases = 2 * torch.pi * knots_px[1:, None] * frequencies
+        spectrum = torch.complex(rises @ phases.cos(), rises @ phases.sin())
+        step = rises.sum(-1, keepdim=True).clamp(min=MIN_STEP)
+        return spectrum.abs() * torch.sinc(frequencies * KNOT_PX) ** 3 / step
