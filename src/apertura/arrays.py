@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from apertura.errors import InputError
 
-MAX_BANDS = 512
+MAX_BANDS = 256
 MAX_VALUES = 10**9  # in an image that is held in memory
 
 
@@ -33,12 +33,12 @@ def as_bands(image: ArrayLike, name: str) -> NDArray:
 
 
 def with_nans(image: NDArray, dtype: type = np.float64) -> NDArray:
-    """A floating-point copy in which every masked or infinite value is NaN."""
+    """A floating-point copy in which every missing value is NaN."""
     values: NDArray = np.array(np.ma.getdata(image), dtype)
     if np.ma.is_masked(image):
         values[np.ma.getmaskarray(image)] = np.nan
     if image.dtype.kind == "f":
-        values[np.isinf(values)] = np.nan
+        values[abs(values) > 1e38] = np.nan  # infinities, and float32's usual nodata values
     return values
 
 

@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from apertura.calibrate import likelihood, mixups, radiometry
-from apertura.calibrate.noise import first_noise, noise_of_flattest
+from apertura.calibrate.noise import STOPBAND_CLEARANCE, first_noise, noise_of_flattest
 from apertura.calibrate.prediction import Prediction
 from apertura.calibrate.registration import register
 from apertura.calibrate.windows import choose_windows, look
 from apertura.optics.frames import Frame
 from apertura.optics.scene import SLOPE
 from apertura.optics.transfer import Blur
+
+MAX_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,22 @@ class Calibration:
 
 def calibrate(frames: Sequence[Frame], scale: int = 1) -> Calibration:
     """Calibrate from the frames alone, for an output `scale` times finer than the finest."""
+    for _ in range(MAX_ROUNDS):
+        found = _calibrate(frames)
+        pairs = list(zip(frames, found.blurs, strict=True))
+        if max(max(blur.size) / max(frame.blur.size) for frame, blur in pairs) < STOPBAND_CLEARANCE:
+            break
+        # So large an aperture may have put signal where the noise was measured.
+        frames = [replace(frame, blur=blur) for frame, blur in pairs]
+    return replace(
+        found,
+        blurs=[replace(blur, pixel_px=blur.pixel_px * scale) for blur in found.blurs],
+        shifts_px=found.shifts_px * scale,
+        contrast=found.contrast * scale ** (1 - SLOPE / 2),
+    )
+
+
+def _calibrate(frames: Sequence[Frame]) -> Calibration:
     levels, units = (np.array([getattr(f, k).ravel() for f in frames]) for k in ("level", "unit"))
     equal_gains = units[0] / units
     blurs, shifts = [frame.blur for frame in frames], np.zeros((len(frames), 2))
@@ -51,9 +69,11 @@ def calibrate(frames: Sequence[Frame], scale: int = 1) -> Calibration:
     views = look(frames, windows, shifts)
     transfers = views.transfers(blurs, shifts)
     noise, noise_is_final = first_noise(views, blurs, transfers)
-    if views.factors.count(1) == 1 and not noise_is_final[alone := views.factors.index(1)]:
+    finest = views.factors.index(1)
+    if views.factors.count(1) == 1 and not noise_is_final[finest]:
         # No other frame can tell this one's noise from its finest detail.
-        noise[alone], noise_is_final[alone] = noise_of_flattest(windows.read(frames[alone])), True
+        noise[finest] = noise_of_flattest(windows.read(frames[finest]))
+        noise_is_final[finest] = True
     if len(frames) > 1:
         shifts = register(views, transfers, noise)
         views = look(frames, windows, shifts)
@@ -68,21 +88,24 @@ def calibrate(frames: Sequence[Frame], scale: int = 1) -> Calibration:
     transfers = views.transfers(blurs, shifts)
     gains, _ = radiometry.measure_gains(views, transfers, noise, equal_gains)
     contrast, correlation = radiometry.measure_scene(views, transfers, noise, gains, width_px)
-    aliased = [i for i, frame in enumerate(frames) if frame.factor > 1 or not noise_is_final[i]]
-    for index in aliased:
-        prediction = Prediction(views, index, blurs, transfers, noise, gains * contrast)
-        if frames[index].factor > 1:
-            shifts[index] += prediction.align(noise[index])
-        if not noise_is_final[index]:
-            noise[index] = prediction.noise()
 
-    means, gains = levels + units * views.means, gains / equal_gains
+    for i in (i for i, frame in enumerate(frames) if frame.factor > 1 or not noise_is_final[i]):
+        prediction = Prediction(views, i, blurs, transfers, noise, gains * contrast)
+        if frames[i].factor > 1:
+            rough = np.minimum(noise[i], prediction.noise())
+            shifts[i] += prediction.align(rough)
+            like_finest = gains[finest] * equal_gains[i] / equal_gains[finest]
+            gains[i] *= prediction.gain(rough, unchanged=like_finest / gains[i])
+        if not noise_is_final[i]:
+            noise[i] = prediction.noise()
+
+    means, user_gains = levels + units * views.means, gains / gains[0] / equal_gains
     return Calibration(
-        blurs=[replace(blur, pixel_px=blur.pixel_px * scale) for blur in blurs],
-        shifts_px=(shifts - shifts[0]) * scale,
-        gains=gains,
-        offsets=means - gains * means[0],
+        blurs=blurs,
+        shifts_px=shifts - shifts[0],
+        gains=user_gains,
+        offsets=means - user_gains * means[0],
         noise_sigma=noise * units,
-        contrast=contrast * units[0] * scale ** (1 - SLOPE / 2),
+        contrast=contrast * gains[0] * units[0],
         band_correlation=correlation,
     )

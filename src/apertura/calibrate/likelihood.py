@@ -62,7 +62,10 @@ def refine(
             stride /= 3
     per_frame = likelihood.split(values)[:-1]
     shifts_px = shifts_px + [own[:2] for own in per_frame]
-    built = [replace(b, size=tuple(np.exp(v[3:]))) for b, v in zip(blurs, per_frame, strict=True)]
+    built = [
+        replace(b, size=tuple((b.size * np.exp(v[3:])).tolist()))
+        for b, v in zip(blurs, per_frame, strict=True)
+    ]
     return Estimate(built, shifts_px - shifts_px[0], likelihood.surprise(fit))
 
 
@@ -153,7 +156,7 @@ class _Likelihood:
             rest = geometry * np.exp(amplitude + own[2] - 2j * np.pi * (fy * own[0] + fx * own[1]))
             nudges = 0.002 * np.eye(len(blur.size) + 1, len(blur.size), -1)
             signal, *nudged = (
-                rest * replace(blur, size=np.exp(own[3:] + nudge)).otf(fy, fx).mean(0)
+                rest * replace(blur, size=blur.size * np.exp(own[3:] + nudge)).otf(fy, fx).mean(0)
                 for nudge in nudges
             )
             u.append(signal)
@@ -166,7 +169,8 @@ def _choose_frequencies(views: Views, blurs: Sequence[Blur]) -> NDArray:
     """A sample of the passband that takes in all the low frequencies, which coarse frames share."""
     fy, fx = frequencies(views.shape)
     radius = np.hypot(fy, fx)
-    usable = (radius > 2.5 / min(views.shape)) & (radius < min(max(b.cutoff for b in blurs), 0.5))
+    highest = min(1.25 * max(blur.cutoff for blur in blurs), 0.5)  # past a larger pupil's cut-off
+    usable = (radius > 2.5 / min(views.shape)) & (radius < highest)
     usable &= (fx > 0) | (fy > 0)
     lots = np.random.default_rng(0).random(radius.shape) * radius**2
     return usable & (lots <= np.sort(lots[usable])[:FREQUENCIES].max(initial=0))

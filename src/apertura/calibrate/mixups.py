@@ -25,14 +25,19 @@ def check_same_ground(
 
     `clarity` is each frame's power of coarse structure over its noise.
     """
-    if clarity.max() < 10 * MIN_SIGNAL_TO_NOISE:
+    # A coarse frame has fewer pixels to show the same structure with.
+    if clarity.max() < max(10 * MIN_SIGNAL_TO_NOISE, 4 * max(views.factors) ** 2):
         return
     rows, columns = coarse_structure(views, transfers)
     whitening = scene_power(rows / views.shape[0], columns / views.shape[1]) ** -0.5
-    structure = np.array([
-        (spectra[..., rows, columns] * t[:, rows, columns].conj() * whitening).ravel()
+    parts = np.array([
+        spectra[..., rows, columns] * t[:, rows, columns].conj() * whitening
         for spectra, t in zip(views.spectra, transfers, strict=True)
     ])  # fmt: skip
+    # Crop rows can alias to one strong frequency in one frame, which must not outvote the rest.
+    strength = np.linalg.norm(parts, axis=(1, 2), keepdims=True)
+    capped = np.maximum(strength, 2 * np.median(strength, -1, keepdims=True))
+    structure = (parts / (capped + 1e-30)).reshape(len(frames), -1)
     structure /= np.linalg.norm(structure, axis=1, keepdims=True) + 1e-30
     correlation = (structure @ structure.conj().T).real
     typical = correlation.sum(1).argmax()

@@ -15,6 +15,7 @@ from apertura.optics.transfer import Blur
 FLOOR = 1e-5  # of a frame's spread; float32 resolves no less
 QUIET_SHARE = 0.5
 STOPBAND_SHARE = 0.1
+STOPBAND_CLEARANCE = 1.2  # how much larger than designed an aperture can be, and stay out of it
 BLOCK_PX, FLAT_SHARE = 10, 0.05
 NEGLIGIBLE_POWER = 1e-7  # at unit contrast
 

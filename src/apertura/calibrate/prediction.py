@@ -12,6 +12,7 @@ from apertura.optics.scene import scene_power
 from apertura.optics.transfer import Blur, frequencies
 
 SHIFT_PRIOR_PX = 0.3
+GAIN_DOUBT = 0.02  # an error in the aperture's size passes for this much gain
 
 
 class Prediction:
@@ -47,13 +48,14 @@ class Prediction:
         transfer, beyond = scaled(index)
         self._factor, self._shape = views.factors[index], views.shape
         self._terms = (transfer / information).astype("c8") * evidence
-        self._misfit = views.spectra[index] - aliases.fold(self._terms, self._factor)
+        self._predicted = aliases.fold(self._terms, self._factor)
+        self._misfit = views.spectra[index] - self._predicted
         variance = 1 / information + aliases.leakage(blurs[index], views.shape)
         self._variance = aliases.fold(abs(transfer) ** 2 * variance + beyond, self._factor)
 
     def align(self, noise: NDArray) -> NDArray:
         """Move the prediction onto the frame by one Gauss-Newton step, and return that (dy, dx)."""
-        weight = (np.minimum(noise, self.noise())[:, None, None] ** 2 + self._variance) ** -0.5
+        weight = self._weight(noise)
         slopes = np.array([
             aliases.fold(self._terms * (-2j * np.pi * f).astype("c8"), self._factor)
             for f in frequencies(self._shape)
@@ -64,6 +66,22 @@ class Prediction:
         self._misfit = self._misfit - np.tensordot(step, slopes, 1)
         return step
 
+    def gain(self, noise: NDArray, unchanged: NDArray) -> NDArray:
+        """The factor that each band's gain is off by: `unchanged` or else 1, unless denied."""
+        # No one frequency may decide, since the aperture's size can be wrong at any one.
+        weight = 1 / np.hypot(1 / self._weight(noise), 0.2 * abs(self._predicted))
+        predicted, misfit = self._predicted * weight, self._misfit * weight
+        information = np.sum(abs(predicted) ** 2, (0, 2, 3)) + 1e-12
+        found = 1 + np.sum(predicted.conj() * misfit, (0, 2, 3)).real / information
+        doubt = GAIN_DOUBT + 4 / np.sqrt(information)
+        factor = np.where((abs(found - 1) > doubt) & (found > doubt), found, 1)
+        factor = np.where(abs(found - unchanged) > doubt, factor, unchanged)
+        self._misfit = self._misfit - (factor - 1)[:, None, None] * self._predicted
+        return factor
+
     def noise(self) -> NDArray:
         """The frame's noise in each band: what the prediction's own doubt does not explain."""
         return floor_under(mean_power(self._misfit), self._variance)
+
+    def _weight(self, noise: NDArray) -> NDArray:
+        return (noise[:, None, None] ** 2 + self._variance) ** -0.5

@@ -38,15 +38,22 @@ def measure_gains(
     rows, columns = coarse_structure(views, transfers)
     # Whitening is slight, since the lowest frequencies stand clearest of noise and aliases.
     whitening = scene_power(rows / views.shape[0], columns / views.shape[1]) ** -0.3
-    signals, floors = [], []
-    for spectra, transfer, sigma in zip(views.spectra, transfers, noise, strict=True):
-        weights = whitening / np.maximum(abs(transfer[:, rows, columns]) ** 2, 1e-6)
-        floors.append(sigma**2 * weights.sum(1))
-        signals.append(np.sum(mean_power(spectra[..., rows, columns]) * weights, 1) - floors[-1])
-    signal = np.array(signals)
-    clear = signal > MIN_SIGNAL_TO_NOISE * np.array(floors)
+    passed = np.array(
+        [
+            np.broadcast_to(abs(t[:, rows, columns]) ** 2, (noise.shape[1], len(rows)))
+            for t in transfers
+        ]
+    )
+    weights = whitening / np.maximum(passed, 1e-6)
+    power = weights * [mean_power(spectra[..., rows, columns]) for spectra in views.spectra]
+    floor = weights * noise[..., None] ** 2
+    # Crop rows can alias to a strong low frequency in one frame alone, and pass for gain.
+    shares = np.log((power + floor).sum(1) / (power + floor)[0].sum(0))
+    typical = (abs(shares - np.median(shares, 1, keepdims=True)) < 0.5).all(0)
+    signal = (power - floor)[..., typical].sum(2)
+    clear = signal > MIN_SIGNAL_TO_NOISE * floor[..., typical].sum(2)
     ratios = np.divide(signal, signal[0], out=equal**2, where=clear & clear[0])
-    return np.sqrt(ratios), signal.sum(1) / np.sum(floors, 1)
+    return np.sqrt(ratios), power.sum((1, 2)) / floor.sum((1, 2)) - 1
 
 
 def measure_scene(

@@ -39,6 +39,7 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command. It exits with 2 for a fault in the input, and 1 for one of the machine."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(arguments, prog_name="apertura")
     except InputError as error:
