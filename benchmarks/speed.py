@@ -33,7 +33,7 @@ def richardson_lucy(frame):
 
 
 def fusion():
-    for side in (300, 1480, 3300):
+    for side in (300, 1480, 2500):
         scene = np.tile(PICTURE, (1, 7, 7))[:, :side, :side]
         frames = apertura.simulate(scene, optics=OPTICS).frames
         baseline = seconds(functools.partial(richardson_lucy, frames[1]), 1 if side > 2000 else 3)
@@ -46,7 +46,7 @@ def edges():
     y, x = np.mgrid[:64, :64] - 32
     edge = np.random.default_rng(0).normal(special.ndtr((x + 0.1 * y) / 0.7), 0.02)
     print(f"one 64 px edge: {1000 * seconds(lambda: apertura.measure_edge(edge), 20):.0f} ms")
-    for repeats in (4, 8, 16):
+    for repeats in (4, 8, 12):
         image = np.tile(data.camera(), (repeats, repeats))
         own = seconds(functools.partial(apertura.measure_edges, image), 1)
         print(f"search, {image.size / 1e6:.0f} Mpx: {own:.1f} s")

@@ -19,7 +19,7 @@ from apertura.optics.scene import RELATIVE_NOISE_RANGE
 from apertura.scenes.tiles import Core, Tiling
 
 # What lies beyond a frame is best filled like a hole, but mirroring it is free. Where less than
-# this share of the output is near a border, the difference is about 0.03 dB or less.
+# this share of the output is near a border, the difference is about 0.04 dB or less.
 MIRRORED_SHARE = 0.08
 
 
