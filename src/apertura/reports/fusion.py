@@ -29,7 +29,8 @@ def draw_fusion(
     truth = list(images.values())[-1]
     top, left, side = _busiest(truth)
     figure = Figure(figsize=(12, 7.3), layout="constrained")
-    upper, lower = (figure.add_subfigure(row) for row in figure.add_gridspec(2, 1))
+    grid = figure.add_gridspec(2, 1)
+    upper, lower = (figure.add_subfigure(grid[row]) for row in range(2))
     upper.suptitle("What goes in, with the PSF found for each frame", weight="bold")
     lower.suptitle("What comes out", weight="bold")
 
