@@ -109,11 +109,7 @@ def simulate(
 
 def _cropped(scene: NDArray, instrument: Instrument, finest_px: int) -> NDArray:
     bands, rows, columns = scene.shape
-    if instrument.bands not in (None, bands):
-        raise InputError(
-            f"The scene has {bands} band(s), but the optics list {instrument.bands} wavelengths. "
-            "List one wavelength_nm for each band, or one for all."
-        )
+    instrument.check_bands(bands, "The scene")
     if rows * columns > MAX_SCENE_PIXELS:
         raise InputError(f"The scene has over {MAX_SCENE_PIXELS:,} pixels. Crop it.")
     ratios = (Fraction(ratio).limit_denominator(4) for ratio in instrument.pixel_ratios)

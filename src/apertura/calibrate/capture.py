@@ -69,8 +69,8 @@ def _calibrate(frames: Sequence[Frame]) -> Calibration:
     views = look(frames, windows, shifts)
     transfers = views.transfers(blurs, shifts)
     noise, noise_is_final = first_noise(views, blurs, transfers)
-    finest = views.factors.index(1)
-    if views.factors.count(1) == 1 and not noise_is_final[finest]:
+    finest = views.finest[0]
+    if len(views.finest) == 1 and not noise_is_final[finest]:
         # No other frame can tell this one's noise from its finest detail.
         noise[finest] = noise_of_flattest(windows.read(frames[finest]))
         noise_is_final[finest] = True

@@ -58,7 +58,7 @@ def check_order(
     contrast: NDArray,
 ) -> None:
     """Refuse the finest frames if they fit their channels decisively better in another order."""
-    finest = [i for i, factor in enumerate(views.factors) if factor == 1]
+    finest = views.finest
     floor = ((noise / contrast)[finest] ** 2).mean(1)[:, None, None]
     power = np.array(
         [np.tensordot(contrast[i] ** -2, mean_power(views.spectra[i]), 1) for i in finest]

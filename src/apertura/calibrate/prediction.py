@@ -38,9 +38,9 @@ class Prediction:
 
         information = 1 / scene_power(*frequencies(views.shape))
         evidence = np.zeros((1, *information.shape), np.complex64)
-        for other in np.flatnonzero(np.equal(views.factors, 1)):
+        for other in views.finest:
             if other != index:
-                transfer, beyond = scaled(int(other))
+                transfer, beyond = scaled(other)
                 weight = 1 / (noise[other, :, None, None] ** 2 + beyond)
                 information = information + weight * abs(transfer) ** 2
                 evidence = evidence + (weight * transfer.conj()).astype("c8") * views.spectra[other]

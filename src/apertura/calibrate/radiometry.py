@@ -65,14 +65,13 @@ def measure_scene(
     band = contrast_band(fy * stretch, fx * stretch) | (np.hypot(fy, fx) == abs(fy[2]))
     whitening = scene_power(fy, fx)[band] ** -0.5
     covariance, passed = np.zeros((gains.shape[1],) * 2), np.zeros(gains.shape[1])
-    finest = np.equal(views.factors, 1)
-    for index in np.flatnonzero(finest).tolist():
+    for index in views.finest:
         detail = views.spectra[index][..., band] * whitening / gains[index, :, None]
         covariance += np.mean(detail @ detail.conj().swapaxes(1, 2), 0).real
         covariance -= np.diag((noise[index] / gains[index]) ** 2) * np.sum(whitening**2)
         passed = passed + np.sum(abs(transfers[index][:, band]) ** 2, 1)
     covariance /= np.sqrt(np.outer(passed, passed)) + 1e-12
-    least = (noise / gains)[finest].min(0) / RELATIVE_NOISE_RANGE[1]
+    least = (noise / gains)[views.finest].min(0) / RELATIVE_NOISE_RANGE[1]
     contrast = np.sqrt(np.maximum(covariance.diagonal(), least**2))
     correlation = np.clip(covariance / np.outer(contrast, contrast), -1, 1)
     np.fill_diagonal(correlation, 1)

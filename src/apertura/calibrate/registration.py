@@ -16,7 +16,7 @@ SIGNIFICANT_PEAK = 12  # standard deviations for pure noise, which tapers and ov
 
 def register(views: Views, transfers: Sequence[NDArray], noise: NDArray) -> NDArray:
     """`(frames, 2)` shifts against the first frame. Frames too flat to tell are not shifted."""
-    reference = views.factors.index(1)
+    reference = views.finest[0]
     fy, fx = frequencies(views.shape)
     filtered, noise_power = [], []
     for spectra, transfer, factor, sigma in zip(

@@ -52,6 +52,11 @@ class Views:
     factors: list[int]
     shape: Shape
 
+    @property
+    def finest(self) -> list[int]:
+        """The indices of the frames with the smallest pixels."""
+        return [index for index, factor in enumerate(self.factors) if factor == 1]
+
     def transfers(self, blurs: Sequence[Blur], shifts_px: NDArray) -> list[NDArray]:
         """The forward model from a window of the scene to these spectra."""
         model = ForwardModel.from_blurs(blurs, shifts_px - self.cut_px, self.factors, self.shape)

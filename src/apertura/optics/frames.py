@@ -110,11 +110,7 @@ def as_frames(
 
 def _check_bands(arrays: list[NDArray], names: Sequence[str], instrument: Instrument) -> None:
     for array, name in zip(arrays, names, strict=True):
-        if instrument.bands not in (None, len(array)):
-            raise InputError(
-                f"{name} has {len(array)} band(s), but the optics list {instrument.bands} "
-                "wavelengths. List one wavelength_nm for each band, or one for all."
-            )
+        instrument.check_bands(len(array), name)
         if len(array) != len(arrays[0]):
             raise InputError(
                 f"{name} has {len(array)} band(s), but {names[0]} has {len(arrays[0])}. "

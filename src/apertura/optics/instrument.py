@@ -149,11 +149,14 @@ class Instrument(Settings):
             )
         return self
 
-    @property
-    def bands(self) -> int | None:
-        """The number of bands that the frames must have, or None where any will do."""
-        count = max(len(channel.wavelength_nm) for channel in self.channels)
-        return count if count > 1 else None
+    def check_bands(self, bands: int, name: str) -> None:
+        """Refuse an image that lacks one band for each wavelength. A lone wavelength fits any."""
+        listed = max(len(channel.wavelength_nm) for channel in self.channels)
+        if listed not in (1, bands):
+            raise InputError(
+                f"{name} has {bands} band(s), but the optics list {listed} wavelengths. "
+                "List one wavelength_nm for each band, or one for all."
+            )
 
     @property
     def channel_names(self) -> list[str]:
