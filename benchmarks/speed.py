@@ -5,11 +5,11 @@ import time
 
 import numpy as np
 import torch
+from apertura.methods.network import Architecture, UnrolledNetwork
 from scipy import special
 from skimage import data, restoration
 
 import apertura
-from apertura.methods.network import Architecture, UnrolledNetwork
 from apertura.methods.solver import Sensing
 from apertura.optics.forward import ForwardModel
 from apertura.optics.transfer import Blur

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import write
 from hypothesis import settings
-from skimage import data
+from skimage import data, transform
 
 import apertura
 from apertura.cli import main
@@ -49,3 +50,25 @@ def run(capsys, tmp_path, monkeypatch):
         return stop.value.code, *capsys.readouterr()
 
     return command
+
+
+@pytest.fixture(scope="session")
+def ground():
+    """A sharp grey picture with detail all over: (1, 256, 256), 8-bit."""
+    return transform.downscale_local_mean(data.camera(), 2).round().astype("uint8")[None]
+
+
+@pytest.fixture(scope="session")
+def library():
+    """Sharp pictures that are neither `scene` nor `ground`."""
+    pictures = (data.coffee().mean(2), data.chelsea().mean(2), data.rocket().mean(2))
+    return [transform.downscale_local_mean(p[:300, :450], 2)[None, :, :224] for p in pictures]
+
+
+@pytest.fixture
+def images(run, scene, ground):
+    """A folder of two sharp images."""
+    Path("images").mkdir()
+    write("images/a.tif", scene[:, :120, :123])
+    write("images/b.tif", ground[:, 60:180, 80:200])
+    return "images"

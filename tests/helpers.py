@@ -1,5 +1,9 @@
+from pathlib import Path
+
 import numpy as np
 import rasterio
+from scipy import ndimage
+from skimage import transform
 
 from apertura import Instrument
 
@@ -39,3 +43,17 @@ def write(path, pixels, **profile):
 def read(path, **options):
     with rasterio.open(path) as dataset:
         return dataset.read(**options)
+
+
+def soften(scene, sigma_px, scale=1, noise=2.0, shift=(0, 0), seed=0):
+    """A frame through a Gaussian, made without the product's forward model."""
+    padded = np.pad(scene.astype(float), ((0, 0), (32, 32), (32, 32)), "symmetric")
+    spectrum = ndimage.fourier_shift(np.fft.fft2(padded), (0, *shift))
+    spectrum = ndimage.fourier_gaussian(spectrum, (0, *np.broadcast_to(sigma_px, 2)))
+    blurred = np.fft.ifft2(spectrum).real[:, 32:-32, 32:-32]
+    frame = transform.downscale_local_mean(blurred, (1, scale, scale))
+    return np.random.default_rng(seed).normal(frame, noise)
+
+
+def listing():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}

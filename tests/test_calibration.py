@@ -5,11 +5,11 @@ from scipy import ndimage
 
 from apertura import InputError, load_instrument, simulate
 from apertura.calibrate.capture import calibrate
-from apertura.optics.frames import as_frames
+from apertura.optics.intake import as_frames, as_sources
 
 
 def calibrated(frames, optics="hwang2023", scale=1):
-    return calibrate(as_frames(frames, load_instrument(optics)), scale)
+    return calibrate(as_frames(as_sources(frames), load_instrument(optics)), scale)
 
 
 @pytest.mark.parametrize(("seed", "noise"), [(0, 0.5), (1, 2), (2, 4.5)])

@@ -1,4 +1,3 @@
-import errno
 import json
 import subprocess
 import sys
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 import rasterio
 from affine import Affine
-from helpers import psnr, read, write
+from helpers import listing, psnr, read, write
 from PIL import Image
 from rasterio.windows import Window
 
@@ -25,10 +24,6 @@ def simulated(run, scene):
     code, out, _ = run("simulate", "scene.tif", "--optics", "hwang2023", "-o", "capture")
     assert (code, "Cropped the scene to 160 x 150 px" in out) == (0, True)
     return json.loads(Path("capture/capture.json").read_text())
-
-
-def listing():
-    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("scale", [1, 2])
@@ -108,18 +103,6 @@ def test_overwrite_replaces_the_file_and_its_sidecars(run, simulated):
     assert not Path("scene.tif.ovr").exists()
 
 
-def test_a_full_disk_leaves_the_earlier_output(run, simulated, monkeypatch):
-    def fill_up(path, content):
-        with path.open("wb") as file:
-            file.write(content[:100])
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    before = listing()
-    monkeypatch.setattr(Path, "write_bytes", fill_up)
-    code, _, err = run(*RESTORE, "-o", "scene.tif", "--overwrite")
-    assert (code, "No space left" in err, listing() == before) == (1, True, True)
-
-
 def test_channel_names_cannot_leave_the_folder_or_clash(run, scene):
     text = PRESETS["hwang2023"].read_text().replace('"wide"', '"../up"').replace('"n0"', '"Truth"')
     Path("odd.toml").write_text(text)
@@ -139,3 +122,42 @@ def test_demo(run):
 def test_help_imports_nothing_heavy():
     script = "import sys, apertura.cli; print(*{'torch', 'numpy', 'rasterio'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "",
+        "restore",
+        "psf",
+        "mtf",
+        "optics",
+        "simulate",
+        "evaluate",
+        "demo",
+        "train",
+        "paper",
+        "paper hwang",
+        "paper begin-ferrie",
+    ],
+)
+def test_help_has_an_example(run, command):
+    code, out, _ = run(*command.split(), "--help")
+    assert (code, "Example" in out, "--quiet" in out) == (0, True, command not in ("", "paper"))
+
+
+def test_a_mistyped_command_or_option_gets_a_suggestion(run):
+    assert "restore" in run("restor")[2].split("Error")[1]
+    assert "--scale" in run("restore", "--scael", 2)[2].split("Error")[1]
+
+
+def test_progress_shows_at_a_terminal_unless_quiet(run, simulated, monkeypatch):
+    monkeypatch.setattr("apertura.scenes.tiles.CORE_PX", 1)
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    command = [*RESTORE, "-o", "a.tif", "--overwrite", "--scale", 2]
+    assert run(*command)[2] == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    _, out, err = run(*command, "--json")
+    assert (json.loads(out)["scale"], "Restoring" in err) == (2, True)
+    assert run(*command, "--quiet") == (0, "", "")

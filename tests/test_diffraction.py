@@ -5,7 +5,7 @@ from helpers import channel, circle, instrument, rectangle
 from scipy import special
 
 from apertura import load_instrument
-from apertura.optics.transfer import Blur
+from apertura.optics.transfer import OpticalBlur
 from apertura.optics.zernike import zernike
 
 FY, FX = np.meshgrid(*[np.linspace(-0.4, 0.4, 41)] * 2, indexing="ij")
@@ -13,7 +13,7 @@ ANNULUS = {"shape": "annulus", "diameter_mm": 120, "inner_diameter_mm": 50}
 
 
 def blur(pupil, size=(1.0,), **more):
-    return Blur(instrument(channel(pupil, **more)).channels[0], size=size)
+    return OpticalBlur(instrument(channel(pupil, **more)).channels[0], size=size)
 
 
 def hcipy_opening(a):
@@ -76,7 +76,7 @@ def test_hwang2023_has_the_papers_geometry():
     assert optics.pixel_ratios == [5, 1, 1, 1]
     y, x = np.mgrid[-20:21, -20:21]
     sinc_squared = (np.sinc(x / 3.657) * np.sinc(y / 5.747)) ** 2
-    found = Blur(optics.channels[1]).psf(41)[0]
+    found = OpticalBlur(optics.channels[1]).psf(41)[0]
     np.testing.assert_allclose(found / found.max(), sinc_squared, atol=1e-3)
 
 

@@ -12,7 +12,8 @@ from rasterio.transform import GCPTransformer, RPCTransformer
 from apertura import InputError
 from apertura.arrays import quantised, with_nans
 from apertura.scenes.georeferencing import Georeferencing
-from apertura.scenes.rasters import read_raster, write_raster
+from apertura.scenes.geotiff import write_raster
+from apertura.scenes.rasters import read_raster
 
 
 @given(

@@ -4,7 +4,7 @@ from helpers import channel, circle, instrument, psnr, read, rectangle
 from skimage import data
 
 from apertura import InputError, restore, simulate
-from apertura.methods.unrolled import band_groups
+from apertura.bands import band_groups
 from apertura.scenes import tiles
 
 METHODS = ["unrolled", "wiener"]
@@ -160,8 +160,8 @@ def test_inputs_are_left_as_they_were(capture):
     ("change", "options", "message"),
     [
         (lambda f: f[:3], {}, "4 channel.*3 frame.*wide, n0, n120, n240"),
-        (lambda f: f[::-1], {}, "in this order"),
-        (lambda f: [*f[:3], f[3][:, :-1]], {}, "Frame 4 is 240 x 199 px"),
+        (lambda f: f[::-1], {}, "in this order: Frame 4, Frame 1"),
+        (lambda f: [*f[:3], f[3][:, :-80]], {}, "Frame 4 is 240 x 120 px"),
         (lambda f: [*f[:3], f[3][:2]], {}, "Frame 4 has 2 band"),
         (lambda f: [np.moveaxis(a, 0, -1) for a in f], {}, "moveaxis"),
         (lambda f: [a * 1j for a in f], {}, "complex"),

@@ -9,10 +9,12 @@ from safetensors.torch import load_file
 from slanted import squares
 
 from apertura import InputError, restore
-from apertura.methods import network, storage
+from apertura.methods.unrolled import network
 from apertura.training import packing, runs
 from apertura.training.config import TrainingConfig
 from apertura.training.instruments import Layout
+from apertura.weights import files
+from apertura.weights.network import SHIPPED
 
 CONFIG = """version = 1
 steps = 6
@@ -49,7 +51,7 @@ def test_a_resumed_run_repeats_an_unbroken_one(run, folder, capture):
         runs.train(Path("config.toml"), Path("images"), Path("broken"), report=interrupt)
     halfway = load_file("broken/weights.safetensors")
     code, out, _ = run(*TRAIN, "broken")
-    assert (code, "step 3" in out, "step 6" in out) == (0, False, True)
+    assert (code, "step 3," in out, "step 6," in out) == (0, False, True)
 
     whole, resumed = (load_file(f"{name}/weights.safetensors") for name in ("whole", "broken"))
     assert all(torch.equal(whole[name], resumed[name]) for name in whole)
@@ -100,13 +102,22 @@ def test_random_instruments_cover_frames_and_scales():
             np.testing.assert_allclose(blur.otf(np.zeros(1), np.zeros(1)), 1, atol=1e-6)
 
 
-def test_shipped_weights_are_small_and_say_where_they_came_from():
-    _, description = storage.read_tensors(storage.SHIPPED, "weights")
-    recipe = TrainingConfig.read(Path(__file__).parents[1] / "configs/unrolled.toml")
-    assert storage.SHIPPED.stat().st_size < 5_000_000
-    assert TrainingConfig.model_validate(description["config"]) == recipe
+@pytest.mark.parametrize("name", ["unrolled", "psf", "single", "multi", "multi-mtf"])
+def test_shipped_weights_are_small_and_say_where_they_came_from(name):
+    _, description = files.read_tensors(SHIPPED[name], "weights")
+    stem = name if description["method"] == name else f"manet-small-{name}"
+    recipe = TrainingConfig.read(Path(__file__).parents[1] / f"configs/{stem}.toml")
+    assert SHIPPED[name].stat().st_size < 5_000_000
+    assert type(recipe).model_validate(description["config"]) == recipe
     assert description["scores"]["step"] == recipe.steps
     assert "UC Merced" in recipe.data.credits
+
+
+def test_the_blur_network_learns(folder):
+    settings = "steps = 60\nvalidate_every = 10\nvalidation_batches = 3\ndata.batch_size = 4"
+    Path("config.toml").write_text(f'version = 1\nmethod = "psf"\n{settings}')
+    log = runs.train(Path("config.toml"), Path("images"), Path("run"))
+    assert log[-1]["loss"] < log[0]["loss"] - 1
 
 
 def test_other_files_are_refused_as_weights(tmp_path):
@@ -114,11 +125,11 @@ def test_other_files_are_refused_as_weights(tmp_path):
     for kind, description, message in [
         ("checkpoint", {}, "is a checkpoint file"),
         ("weights", {"version": 99}, "newer"),
-        ("weights", {"architecture": {}}, "no unrolled network"),
+        ("weights", {"method": "unrolled", "architecture": {}}, "no whole unrolled network"),
     ]:
-        storage.write_tensors(path, kind, {"x": torch.zeros(1)}, description)
+        files.write_tensors(path, kind, {"x": torch.zeros(1)}, description)
         with pytest.raises(InputError, match=message):
-            storage.load_network(path)
+            network.UnrolledNetwork.load(path)
 
 
 def test_either_precision_gives_the_same_quality(capture, monkeypatch):

@@ -1,10 +1,15 @@
 from .errors import InputError as InputError
+from .estimation import PSF as PSF
+from .estimation import estimate_psf as estimate_psf
 from .optics.instrument import Instrument as Instrument
 from .optics.instrument import load_instrument as load_instrument
+from .optics.radiometry import Lighting as Lighting
 from .quality.mtf.edge import Edge as Edge
 from .quality.mtf.edge import measure_edge as measure_edge
 from .quality.mtf.survey import Survey as Survey
 from .quality.mtf.survey import measure_edges as measure_edges
+from .quality.similarity import Similarity as Similarity
+from .quality.similarity import similarity as similarity
 from .restoration import Restoration as Restoration
 from .restoration import restore as restore
 from .simulation import Simulation as Simulation

@@ -1,5 +1,7 @@
 """Users' arrays: their shapes, their missing values and their data types."""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
@@ -10,26 +12,48 @@ MAX_BANDS = 256
 MAX_VALUES = 10**9  # in an image that is held in memory
 
 
+class LazyPixels(ABC):
+    """A `(bands, rows, columns)` image that is read only where it is sliced."""
+
+    shape: tuple[int, int, int]
+    dtype: np.dtype
+
+    @abstractmethod
+    def __getitem__(self, where: tuple[slice, slice, slice]) -> NDArray: ...
+
+
+Pixels = NDArray | LazyPixels
+
+
+def as_pixels(image: ArrayLike | LazyPixels, name: str) -> Pixels:
+    if not isinstance(image, LazyPixels):
+        return as_bands(image, name)
+    _check_form(image.shape, image.dtype, name)
+    return image
+
+
 def as_bands(image: ArrayLike, name: str) -> NDArray:
     """The image as `(bands, rows, columns)`, uncopied, in its own dtype and with its mask."""
     array = np.asanyarray(image)
-    if array.dtype.kind == "c":
+    _check_form(array.shape, array.dtype, name)
+    return array[None] if array.ndim == 2 else array
+
+
+def _check_form(shape: tuple[int, ...], dtype: np.dtype, name: str) -> None:
+    if dtype.kind == "c":
         raise InputError(f"{name} is complex. Convert it to amplitude or intensity first.")
-    if array.dtype.kind not in "biuf" or array.ndim not in (2, 3) or array.size == 0:
+    if dtype.kind not in "biuf" or len(shape) not in (2, 3) or 0 in shape:
         raise InputError(
-            f"{name} is not an image: it has shape {array.shape} and type {array.dtype}. "
+            f"{name} is not an image: it has shape {shape} and type {dtype}. "
             "Give numbers, as (bands, rows, columns) or (rows, columns)."
         )
-    if array.ndim == 2:
-        return array[None]
-    if array.shape[2] <= 4 < array.shape[0]:
+    if len(shape) == 3 and shape[2] <= 4 < shape[0]:
         raise InputError(
-            f"{name} has shape {array.shape}, which looks like (rows, columns, bands). "
+            f"{name} has shape {shape}, which looks like (rows, columns, bands). "
             "Turn it with numpy.moveaxis(image, -1, 0)."
         )
-    if len(array) > MAX_BANDS:
-        raise InputError(f"{name} has {len(array)} bands. Select at most {MAX_BANDS}.")
-    return array
+    if len(shape) == 3 and shape[0] > MAX_BANDS:
+        raise InputError(f"{name} has {shape[0]} bands. Select at most {MAX_BANDS}.")
 
 
 def with_nans(image: NDArray, dtype: type = np.float64) -> NDArray:
@@ -40,6 +64,11 @@ def with_nans(image: NDArray, dtype: type = np.float64) -> NDArray:
     if image.dtype.kind == "f":
         values[abs(values) > 1e38] = np.nan  # infinities, and float32's usual nodata values
     return values
+
+
+def limits_of(image: NDArray) -> tuple[float, float]:
+    """Black and white: 0 and 255 in an 8-bit image, and otherwise its range."""
+    return (0, 255) if image.dtype == np.uint8 else (float(image.min()), float(image.max()))
 
 
 def quantised(values: NDArray, dtype: str, nodata: float | None = None) -> NDArray:
@@ -64,13 +93,16 @@ def quantised(values: NDArray, dtype: str, nodata: float | None = None) -> NDArr
     return stored
 
 
-def patched(window: NDArray) -> NDArray:
+def patched(window: NDArray, missing: NDArray | None = None) -> NDArray:
     """The window with each missing value taken from its nearest neighbour, or else zero."""
-    missing = np.isnan(window)
-    if not missing.any():
-        return window
-    bands = []
+    missing = np.isnan(window) if missing is None else missing
+    bands, nearest, last = [], (), np.array(False)
     for band, holes in zip(window, missing, strict=True):
-        nearest = ndimage.distance_transform_edt(holes, return_distances=False, return_indices=True)
-        bands.append(np.zeros_like(band) if holes.all() else band[tuple(nearest)])
+        if holes.all() or not holes.any():
+            bands.append(np.zeros_like(band) if holes.all() else band)
+            continue
+        if not np.array_equal(holes, last):
+            nearest = ndimage.distance_transform_edt(holes, None, False, return_indices=True)
+        bands.append(band[tuple(nearest)])
+        last = holes
     return np.stack(bands)

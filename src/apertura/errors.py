@@ -14,3 +14,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(name.lower(), known, n=1):
         return f"Did you mean '{close[0]}'?"
     return f"Choose from: {', '.join(known)}."
+
+
+def missing_extra(extra: str) -> InputError:
+    return InputError(f"This needs more packages. Run: pip install 'apertura[{extra}]'")

@@ -30,6 +30,15 @@ def check_outputs(paths: Iterable[Path], inputs: Iterable[Path], overwrite: bool
             raise InputError(f"{folder} is not a folder that can be written. Choose another path.")
 
 
+def publish(draft: Path, path: Path) -> None:
+    """Give a finished file its name, once it is safely on the disk."""
+    with draft.open("rb+") as file:
+        os.fsync(file.fileno())
+    draft.replace(path)
+    for suffix in SIDECARS:
+        path.with_name(path.name + suffix).unlink(missing_ok=True)
+
+
 @contextmanager
 def staged_folder(folder: Path) -> Iterator[Path]:
     """A scratch folder, whose files move into `folder` if the block ends without error."""
@@ -38,9 +47,7 @@ def staged_folder(folder: Path) -> Iterator[Path]:
         yield Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         for draft in Path(scratch).iterdir():
-            draft.replace(folder / draft.name)
-            for suffix in SIDECARS:
-                (folder / (draft.name + suffix)).unlink(missing_ok=True)
+            publish(draft, folder / draft.name)
 
 
 @contextmanager

@@ -1,42 +1,37 @@
 """`restore`: check the frames, calibrate, and solve."""
 
 import functools
-import os
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
-from apertura.calibrate.capture import Calibration, calibrate
-from apertura.errors import InputError, suggestion
-from apertura.methods.interface import Method
-from apertura.methods.storage import load_network, shipped_network
-from apertura.methods.unrolled import Unrolled
-from apertura.methods.wiener import Wiener
-from apertura.optics.frames import as_frames, check_output_size, check_scale, shared_shape
-from apertura.optics.instrument import Optics, load_instrument
-from apertura.scenes.solving import SceneSolver
-from apertura.threads import one_blas_thread
-
-METHODS = ("unrolled", "wiener")
+from apertura.arrays import MAX_VALUES
+from apertura.calibrate.capture import Calibration
+from apertura.errors import InputError
+from apertura.optics.instrument import Optics
+from apertura.optics.intake import Source, as_frames, as_sources
+from apertura.planning import GivenPsf, Plan
+from apertura.progress import tracked
+from apertura.scenes.folders import Examples
+from apertura.scenes.scheduling import on_threads
+from apertura.weights.network import Weights
 
 
 @dataclass(frozen=True)
-class Restoration:
-    """A restored image, and what was learned of the camera on the way.
+class Outcome:
+    """What a restoration learned of the camera.
 
     Attributes:
-        image: float32 `(bands, rows, columns)` in the first frame's units. NaN where unseen.
-        calibration: Shifts, gains, offsets, noise and aperture sizes.
+        calibration: Shifts, turns, gains, offsets, noise and blurs.
         residual: Each frame's RMS misfit over its noise. About 1 or less means that it fits.
-        seconds: The time taken to calibrate and to solve.
+        seconds: The time that each step took.
     """
 
-    image: NDArray[np.float32]
     calibration: Calibration
     residual: NDArray
     seconds: dict[str, float]
@@ -49,62 +44,104 @@ class Restoration:
     @property
     def noise_sigma(self) -> NDArray:
         """Each frame's noise in its own units, as the RMS over its bands."""
-        return np.sqrt(np.mean(self.calibration.noise_sigma**2, 1))
+        return self.calibration.frame_noise
 
     @functools.cached_property
     def psfs(self) -> list[NDArray]:
         """Each frame's centred PSF on the output grid: `(bands or 1, side, side)`, of one side."""
-        blurs = self.calibration.blurs
-        side = 2 * min(round(6 * max(blur.width_px for blur in blurs)) + 4, 256) + 1
-        return [blur.psf(side) for blur in blurs]
+        side = max(blur.side_px for blur in self.calibration.blurs)
+        return [blur.psf(side) for blur in self.calibration.blurs]
+
+
+@dataclass(frozen=True)
+class Restoration(Outcome):
+    """`image` is float32 `(bands, rows, columns)` in the first frame's units, and NaN where unseen.
+
+    It is a lazy DataArray if the frames were DataArrays.
+    """
+
+    image: Any
 
 
 def restore(
     frames: Sequence[ArrayLike],
     *,
-    optics: Optics,
+    optics: Optics | None = None,
+    psfs: Sequence[GivenPsf] | None = None,
     method: str = "unrolled",
     scale: int = 1,
-    weights: str | os.PathLike[str] | None = None,
+    weights: Weights | None = None,
+    examples: Examples | None = None,
     names: Sequence[str] | None = None,
 ) -> Restoration:
-    """Fuse the frames of one scene into one sharp image, calibrating from the frames alone.
+    """Make one sharp image from one or more frames of a scene, calibrating from them alone.
 
     Args:
-        frames: One image for each channel of the optics, in their order. Each is
-            `(bands, rows, columns)` or 2-D, of any real dtype. NaN or a mask means missing.
+        frames: Each is `(bands, rows, columns)` or 2-D, of any real dtype, or an xarray DataArray.
+            NaN or a mask means missing. With optics, give one for each channel, in their order.
         optics: A preset's name, the path of an instrument file, or an `Instrument`.
-        method: "unrolled", with a learned prior, or "wiener", which is linear and faster.
+        psfs: Kernels on the output grid, or their files: one for all frames, or one for each.
+            With neither these nor optics, the blur is found from the frames.
+        method: "unrolled", with a learned prior; "wiener", which is linear and faster; or one of
+            the papers' methods, "manet" and "mrf".
         scale: How many times finer than the finest frame the output is, from 1 to 4.
-        weights: A file from `apertura train`, in place of the shipped weights.
+        weights: A file from `apertura train`, or the name of other shipped weights.
+        examples: For "mrf": sharp images of the same kind, or their folder.
         names: What error messages should call the frames.
 
     Raises:
         InputError: If the frames, optics or options are at fault.
     """
-    check_scale(scale)
-    instrument = load_instrument(optics)
-    if isinstance(frames, np.ndarray) and frames.ndim < 4:
-        raise InputError("The frames are one array. Give a list: [image], or list(stack).")
-    solver = _choose_method(method, weights)
-    checked = as_frames(frames, instrument, names)
-    check_output_size(len(checked[0].pixels), *np.multiply(shared_shape(checked), scale))
+    labelled = _data_arrays(frames)
+    sources = [] if labelled else as_sources(frames, names)
+    plan = Plan.checked(
+        len(labelled or sources),
+        optics=optics,
+        psfs=psfs,
+        method=method,
+        scale=scale,
+        weights=weights,
+        examples=examples,
+    )
+    if labelled:
+        return _restore_lazily(labelled, plan, names)
+    return restore_sources(sources, plan)
+
+
+def restore_sources(sources: Sequence[Source], plan: Plan) -> Restoration:
+    """Restore into memory."""
+    largest = max(np.prod(source.pixels.shape, dtype=float) for source in sources)
+    if largest * plan.scale**2 > MAX_VALUES:
+        raise InputError(
+            f"The output would have {largest * plan.scale**2:,.0f} values, over the limit of "
+            f"{MAX_VALUES:,} in memory. Use the command or DataArrays, which stream."
+        )
+    started = time.perf_counter()
+    solver = plan.solver(as_frames(sources, plan.instrument))
+    calibrated = time.perf_counter()
+    image, residual = np.zeros(solver.shape, np.float32), np.zeros(len(sources))
+    cores = solver.tiling.cores
+    for core, tile in tracked(on_threads(solver, cores), "Restoring", len(cores)):
+        solver.tiling.add(image, solver.tiling.whole, core, tile.image)
+        residual += tile.residual
+    seconds = {"calibrate": calibrated - started, "solve": time.perf_counter() - calibrated}
+    return Restoration(solver.calibration, residual, seconds, image)
+
+
+def _data_arrays(frames: Any) -> list[Any]:
+    """The frames if they are all xarray's, which is then imported already."""
+    kind = getattr(sys.modules.get("xarray"), "DataArray", ())
+    frames = [frames] if isinstance(frames, kind) else frames
+    return list(frames) if all(isinstance(frame, kind) for frame in frames) else []
+
+
+def _restore_lazily(arrays: list[Any], plan: Plan, names: Sequence[str] | None) -> Restoration:
+    from apertura.scenes import labelled
 
     started = time.perf_counter()
-    with torch.inference_mode(), one_blas_thread():
-        calibration = calibrate(checked, scale)
-        calibrated = time.perf_counter()
-        image, residual = SceneSolver(checked, calibration, solver, scale).solve()
-    seconds = {"calibrate": calibrated - started, "solve": time.perf_counter() - calibrated}
-    return Restoration(image, calibration, residual, seconds)
-
-
-def _choose_method(name: str, weights: str | os.PathLike[str] | None) -> Method:
-    if name.lower() not in METHODS:
-        raise InputError(f"There is no method '{name}'. {suggestion(name, METHODS)}")
-    if name.lower() == "unrolled":
-        network = load_network(Path(weights)) if weights else shipped_network()
-        return functools.partial(Unrolled, network)
-    if weights:
-        raise InputError("The wiener method has no weights. Leave them out, or use unrolled.")
-    return Wiener
+    sources = labelled.as_sources(arrays, plan.instrument, names)
+    solver = plan.solver(as_frames(sources, plan.instrument))
+    residual = solver.solve(solver.typical).residual
+    image = labelled.lazy_image(solver, sources[0])
+    seconds = {"calibrate": time.perf_counter() - started}
+    return Restoration(solver.calibration, residual, seconds, image)

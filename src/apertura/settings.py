@@ -43,12 +43,18 @@ class Settings(BaseModel):
         return table
 
     @classmethod
+    def kind_of(cls, table: dict[str, Any]) -> type[Self]:
+        """The class that reads this table."""
+        return cls
+
+    @classmethod
     def read(cls, path: Path) -> Self:
         """Read and validate a file."""
         try:
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise InputError(f"{path} is over 1 MB, too large for a TOML file. Check the path.")
-            return cls.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+            table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            return cls.kind_of(table).model_validate(table, context={"folder": path.parent})
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
         except UnicodeDecodeError as error:

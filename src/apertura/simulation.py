@@ -5,21 +5,19 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
-from scipy import fft
 
-from apertura.arrays import as_bands, quantised, with_nans
+from apertura.arrays import as_bands, limits_of, quantised, with_nans
 from apertura.errors import InputError
-from apertura.optics.forward import ForwardModel, grid_step
-from apertura.optics.frames import check_scale
+from apertura.optics.exposure import expose
 from apertura.optics.instrument import Instrument, Optics, load_instrument
+from apertura.optics.intake import check_scale
+from apertura.optics.radiometry import Lighting, detect
 from apertura.optics.resampling import enlarge_pixels
-from apertura.optics.transfer import Blur
+from apertura.optics.transfer import OpticalBlur
 
 MAX_SCENE_PIXELS = 10**8
 MAX_NOISE_VARIANCE = 20  # in 8-bit levels, as in Hwang et al.
-MIRRORED_PX = 64
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,8 @@ class Simulation:
         truth: What `restore` aims at: the scene on the output grid, in float32.
         shifts_px: `(frames, 2)`, as (dy, dx) in output pixels.
         sizes: Each channel's pupil as built over as designed.
-        noise_sigma: In the scene's units, before rounding to its dtype.
+        noise_sigma: In the scene's units, before rounding to its dtype. With radiometry, it is the
+            RMS over the finest frames.
         oversampling: How many scene pixels make one output pixel, each way.
     """
 
@@ -40,7 +39,7 @@ class Simulation:
     shifts_px: NDArray
     sizes: list[tuple[float, ...]]
     noise_sigma: float
-    oversampling: int
+    oversampling: float
 
 
 def simulate(
@@ -52,6 +51,8 @@ def simulate(
     noise_sigma: float | None = None,
     max_shift_px: float = 2.0,
     size_error: float = 0.1,
+    lighting: Lighting | None = None,
+    oversampling: float | None = None,
 ) -> Simulation:
     """Blur, shift, sample and add noise to a scene, which is cropped to whole pixels of each frame.
 
@@ -63,10 +64,13 @@ def simulate(
         optics: A preset's name, the path of an instrument file, or an `Instrument`.
         seed: Decides the shifts, sizes and noise.
         scale: How many times finer than the finest frame the truth is.
-        noise_sigma: In the scene's units. By default its variance is drawn from 0 to 20 levels of
-            255, which span the range of the scene's values if it is not 8-bit.
+        noise_sigma: In the scene's units. By default it follows from the optics' radiometry. With
+            none, its variance is drawn from 0 to 20 levels of 255, which span the range of the
+            scene's values if it is not 8-bit.
         max_shift_px: Each frame after the first moves up to this many output pixels each way.
         size_error: Each pupil dimension is off by up to this share of its size.
+        lighting: With radiometry, what full scale stands for: 255, or else the scene's maximum.
+        oversampling: Scene pixels across an output pixel, if not the fewest that avoid aliasing.
     """
     check_scale(scale)
     for name, value, limit in (
@@ -80,8 +84,9 @@ def simulate(
             raise InputError(f"The {name} is {value}. Make it at least 0{most}.")
     instrument = load_instrument(optics)
     channels, ratios = instrument.channels, instrument.pixel_ratios
-    finest_passed = max(c.cutoff / (r * scale) for c, r in zip(channels, ratios, strict=True))
-    oversampling = math.ceil(2 * finest_passed - 0.01)
+    oversampling = least_oversampling(instrument, scale) if oversampling is None else oversampling
+    if not 1 <= oversampling <= 1000:
+        raise InputError(f"The oversampling is {oversampling}. Make it from 1 to 1000.")
     pixels = _cropped(as_bands(scene, "The scene"), instrument, scale * oversampling)
     values = with_nans(pixels, np.result_type(pixels, np.float32).type)
     if np.isnan(values).any():
@@ -95,49 +100,47 @@ def simulate(
     ]
     level = 1 if pixels.dtype == np.uint8 else float(np.ptp(values)) / 255
     drawn_sigma = level * math.sqrt(rng.uniform(0, MAX_NOISE_VARIANCE))
+    physical = noise_sigma is None and channels[0].radiometry
     noise_sigma = drawn_sigma if noise_sigma is None else noise_sigma
+    full_scale = max(limits_of(pixels)[1], 1e-30)
 
-    frames = []
+    frames, variances = [], []
     for channel, ratio, size, shift in zip(channels, ratios, sizes, shifts_px, strict=True):
-        blur = Blur(channel, ratio * scale * oversampling, size)
-        frame = _expose(values, blur, shift * oversampling)
-        frame += noise_sigma * rng.standard_normal(frame.shape, np.float32)
+        blur = OpticalBlur(channel, pixel_px=round(ratio * scale * oversampling, 9), size=size)
+        frame = expose(values, blur, shift * oversampling)
+        if physical:
+            noise = (
+                full_scale * detect(rng, frame / full_scale, channel, lighting or Lighting())
+                - frame
+            )
+            variances += [np.mean(noise**2)] * (ratio == 1)
+        else:
+            noise = noise_sigma * rng.standard_normal(frame.shape, np.float32)
+        frame += noise
         frames.append(quantised(frame, "f4" if pixels.dtype == bool else pixels.dtype.name))
+    noise_sigma = math.sqrt(np.mean(variances)) if physical else noise_sigma
     truth = enlarge_pixels(values, oversampling) if oversampling > 1 else values
     return Simulation(frames, truth.astype(np.float32), shifts_px, sizes, noise_sigma, oversampling)
 
 
-def _cropped(scene: NDArray, instrument: Instrument, finest_px: int) -> NDArray:
+def least_oversampling(instrument: Instrument, scale: float) -> int:
+    """The fewest scene pixels across an output pixel that hold all that the optics pass."""
+    pairs = zip(instrument.channels, instrument.pixel_ratios, strict=True)
+    return math.ceil(2 * max(channel.cutoff / (ratio * scale) for channel, ratio in pairs) - 0.01)
+
+
+def _cropped(scene: NDArray, instrument: Instrument, finest_px: float) -> NDArray:
     bands, rows, columns = scene.shape
     instrument.check_bands(bands, "The scene")
     if rows * columns > MAX_SCENE_PIXELS:
         raise InputError(f"The scene has over {MAX_SCENE_PIXELS:,} pixels. Crop it.")
-    ratios = (Fraction(ratio).limit_denominator(4) for ratio in instrument.pixel_ratios)
-    step = finest_px * math.lcm(*(ratio.numerator for ratio in ratios))
+    finest, *ratios = (
+        Fraction(r).limit_denominator(4) for r in (finest_px, *instrument.pixel_ratios)
+    )
+    step = finest.numerator * math.lcm(*(ratio.numerator for ratio in ratios))
     if min(rows, columns) < step:
         raise InputError(
             f"The scene is {columns} x {rows} px, less than one pixel of every frame. "
             f"Give at least {step} px each way."
         )
     return scene[:, : rows // step * step, : columns // step * step]
-
-
-def _expose(scene: NDArray, blur: Blur, shift_px: NDArray) -> NDArray:
-    """One noiseless frame. The scene is mirrored beyond its borders."""
-    factor = int(blur.pixel_px) if blur.pixel_px % 1 == 0 else 1
-    step, (_, rows, columns) = grid_step([factor]), scene.shape
-    before = factor * math.ceil((MIRRORED_PX + abs(shift_px).max()) / factor)
-    height, width = (
-        step * fft.next_fast_len(math.ceil((n + 2 * before) / step)) for n in (rows, columns)
-    )
-    model = ForwardModel.from_blurs([blur], shift_px[None], [factor], (height, width))
-    pads = [(before, height - rows - before), (before, width - columns - before)]
-    kept = tuple(slice(before // factor, (before + n) // factor) for n in (rows, columns))
-
-    bands = []
-    for index, band in enumerate(scene):
-        level = band.mean()
-        padded = torch.from_numpy(np.pad(band - level, pads, "symmetric")).float()
-        bands.append(model.of_bands([index])(padded[None])[0].numpy()[0][kept] + level)
-    frame = np.stack(bands)
-    return frame if factor == blur.pixel_px else enlarge_pixels(frame, blur.pixel_px)

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from apertura.calibrate import aliases
-from apertura.calibrate.windows import Views
+from apertura.calibrate.views import Views
 from apertura.optics.forward import ForwardModel
 from apertura.optics.scene import scene_power
 from apertura.optics.transfer import Blur, frequencies

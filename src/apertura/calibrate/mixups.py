@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from apertura.calibrate import likelihood
 from apertura.calibrate.noise import mean_power
 from apertura.calibrate.radiometry import MIN_SIGNAL_TO_NOISE, coarse_structure
-from apertura.calibrate.windows import Views
+from apertura.calibrate.views import Views
 from apertura.errors import InputError
 from apertura.optics.frames import Frame
 from apertura.optics.scene import scene_power
@@ -59,6 +59,8 @@ def check_order(
 ) -> None:
     """Refuse the finest frames if they fit their channels decisively better in another order."""
     finest = views.finest
+    if not len(frames[0].blur.size):  # a blur that was found or given is the frame's own
+        return
     floor = ((noise / contrast)[finest] ** 2).mean(1)[:, None, None]
     power = np.array(
         [np.tensordot(contrast[i] ** -2, mean_power(views.spectra[i]), 1) for i in finest]

@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import ndimage
+from skimage.util import view_as_windows
 
 from apertura.calibrate import aliases
-from apertura.calibrate.windows import Views
+from apertura.calibrate.views import Views
+from apertura.optics.frames import Window
 from apertura.optics.transfer import Blur
 
 FLOOR = 1e-5  # of a frame's spread; float32 resolves no less
@@ -55,20 +56,22 @@ def _stopband(signal: NDArray) -> NDArray:
     return ~ndimage.maximum_filter(passband, reach, mode=("wrap", "nearest"))
 
 
-def noise_of_flattest(pixels: NDArray) -> NDArray:
+def noise_of_flattest(windows: Window) -> NDArray:
     """Each band's noise, from the finest detail in the flattest blocks of `(windows, bands, ...)`.
 
     Flatness is judged at a coarser scale than the detail, lest it pick blocks of lucky noise.
     """
+    pixels = np.where(windows.marks, np.nan, windows.values)
     side = min(BLOCK_PX, *pixels.shape[2:]) // 2 * 2
-    blocks = sliding_window_view(pixels, (side, side), (2, 3))[:, :, ::side, ::side]
+    blocks = view_as_windows(pixels, (1, 1, side, side), (1, 1, side, side))
     blocks = blocks.swapaxes(0, 1).reshape(pixels.shape[1], -1, side, side)
     detail = np.mean(np.diff(np.diff(blocks, 2, 2), 2, 3) ** 2, (2, 3)) / 36
     halved = blocks.reshape(*blocks.shape[:2], side // 2, 2, side // 2, 2).mean((3, 5))
     busy = sum(np.mean(np.diff(halved, axis=axis) ** 2, (2, 3)) for axis in (2, 3))
     busy = np.where(detail > 0, busy, np.inf)  # clipped and filled blocks have no noise to show
     flattest = np.argsort(busy, 1)[:, : math.ceil(FLAT_SHARE * detail.shape[1])]
-    return np.maximum(np.sqrt(np.median(np.take_along_axis(detail, flattest, 1), 1)), FLOOR)
+    quietest = np.nan_to_num(np.take_along_axis(detail, flattest, 1))
+    return np.maximum(np.sqrt(np.median(quietest, 1)), FLOOR)
 
 
 def floor_under(power: NDArray, signal: NDArray) -> NDArray:

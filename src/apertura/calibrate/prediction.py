@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from apertura.calibrate import aliases
 from apertura.calibrate.noise import floor_under, mean_power
-from apertura.calibrate.windows import Views
+from apertura.calibrate.views import Views
 from apertura.optics.scene import scene_power
 from apertura.optics.transfer import Blur, frequencies
 

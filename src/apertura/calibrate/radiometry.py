@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from apertura.calibrate.noise import mean_power
-from apertura.calibrate.windows import Views
+from apertura.calibrate.views import Views
 from apertura.optics.scene import RELATIVE_NOISE_RANGE, contrast_band, scene_power
 from apertura.optics.transfer import frequencies
 

@@ -7,15 +7,20 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from apertura.calibrate import aliases
-from apertura.calibrate.windows import Views
+from apertura.calibrate.views import Views
 from apertura.optics.scene import scene_power
 from apertura.optics.transfer import frequencies
 
 SIGNIFICANT_PEAK = 12  # standard deviations for pure noise, which tapers and overlap nearly double
 
 
-def register(views: Views, transfers: Sequence[NDArray], noise: NDArray) -> NDArray:
-    """`(frames, 2)` shifts against the first frame. Frames too flat to tell are not shifted."""
+def register(
+    views: Views, transfers: Sequence[NDArray], noise: NDArray, each_window: bool = False
+) -> NDArray:
+    """`(frames, windows or 1, 2)` shifts beyond the transfers', against the first finest frame.
+
+    They are NaN where the frames are too flat to tell.
+    """
     reference = views.finest[0]
     fy, fx = frequencies(views.shape)
     filtered, noise_power = [], []
@@ -28,14 +33,17 @@ def register(views: Views, transfers: Sequence[NDArray], noise: NDArray) -> NDAr
         filtered.append(aliases.unfold(spectra.mean(1), factor) * matched)
         noise_power.append(abs(matched) ** 2 * np.mean(sigma**2) / len(sigma))
 
-    shifts = np.zeros((len(filtered), 2))
+    count = len(filtered[0]) if each_window else 1
+    shifts = np.full((len(filtered), count, 2), np.nan)
+    shifts[reference] = 0
     for index in set(range(len(filtered))) - {reference}:
-        cross = np.sum(filtered[index] * filtered[reference].conj(), 0)
-        surface = fft.irfft2(cross, views.shape, norm="forward")
-        variance = 2 * len(filtered[index]) * np.sum(noise_power[index] * noise_power[reference])
-        if surface.max() > SIGNIFICANT_PEAK * np.sqrt(variance):
-            shifts[index] = _peak(surface)
-    return shifts - shifts[0]
+        cross = filtered[index] * filtered[reference].conj()
+        cross = cross.reshape(count, -1, *cross.shape[1:])
+        variance = 2 * cross.shape[1] * np.sum(noise_power[index] * noise_power[reference])
+        for window, surface in enumerate(fft.irfft2(cross.sum(1), views.shape, norm="forward")):
+            if surface.max() > SIGNIFICANT_PEAK * np.sqrt(variance):
+                shifts[index, window] = _peak(surface)
+    return shifts
 
 
 def _peak(surface: NDArray) -> NDArray:

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from apertura.cli import demo, mtf, restore, simulate, train
-from apertura.cli.terminal import printable
+from apertura.cli import demo, evaluate, mtf, optics, paper, psf, restore, simulate, train
 from apertura.errors import InputError
+from apertura.text import printable
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -16,8 +16,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (restore.restore, mtf.mtf, simulate.simulate, demo.demo, train.train):
+for command in (
+    restore.restore,
+    psf.psf,
+    mtf.mtf,
+    optics.optics,
+    simulate.simulate,
+    evaluate.evaluate,
+    demo.demo,
+    train.train,
+):
     app.command()(command)
+app.add_typer(paper.app, name="paper")
 
 
 def _print_version(wanted: bool) -> None:
@@ -34,7 +44,16 @@ def _options(
         bool, typer.Option("--version", help="Show the version.", callback=_print_version)
     ] = False,
 ) -> None:
-    """Measure the blur of a satellite or aerial camera from its own images, and undo it."""
+    """Measure the blur of a satellite or aerial camera from its own images, and undo it.
+
+    \b
+    Examples:
+      apertura demo
+      apertura restore soft.tif -o sharp.tif
+
+    Exit codes: 0 for success, 2 for a fault in the input, 1 for one of the machine, and 130 after
+    Ctrl-C.
+    """
 
 
 def main(arguments: list[str] | None = None) -> None:

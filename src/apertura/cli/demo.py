@@ -4,12 +4,12 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from apertura.cli import options
 from apertura.cli.restore import print_calibration
 from apertura.cli.simulate import record_of
-from apertura.cli.terminal import print_table, say
+from apertura.cli.terminal import manners, print_table, say
 from apertura.outputs import check_outputs, staged_folder
 
 OPTICS = "hwang2023"
@@ -20,11 +20,10 @@ def demo(
     image: Annotated[
         Path | None, Argument(help="A sharp picture. By default, one that scikit-image ships.")
     ] = None,
-    output: Annotated[Path, Option("--output", "-o", help="The folder to write into.")] = Path(
-        "demo"
-    ),
+    output: options.OutputFolder = Path("demo"),
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
+    quiet: options.Quiet = False,
 ) -> None:
     """Simulate a four-aperture capture of a picture, restore it and draw the result.
 
@@ -33,10 +32,12 @@ def demo(
       apertura demo -o demo
     """
     from apertura import load_instrument, restore, simulate
+    from apertura.arrays import limits_of
     from apertura.quality.similarity import similarity
     from apertura.reports.fusion import draw_fusion
     from apertura.scenes import simulated
-    from apertura.scenes.rasters import read_raster, write_raster
+    from apertura.scenes.geotiff import write_raster
+    from apertura.scenes.rasters import read_raster
 
     image = image or Path(str(resources.files("skimage.data") / "astronaut.png"))
     instrument = load_instrument(OPTICS)
@@ -50,8 +51,7 @@ def demo(
     linear = restore(frames, optics=instrument, method="wiener", names=names)
     result = restore(frames, optics=instrument, names=names)
 
-    eight_bit = raster.profile.dtype == "uint8"
-    limits = (0, 255) if eight_bit else (float(truth.min()), float(truth.max()))
+    limits = limits_of(raster.pixels)
     sharpest = min(range(1, len(frames)), key=lambda i: ((frames[i] - truth) ** 2).mean())
     images = {"best frame": frames[sharpest], "wiener": linear.image, "unrolled": result.image}
     scores = {name: similarity(pixels, truth, limits) for name, pixels in images.items()}
@@ -65,11 +65,14 @@ def demo(
         shown = dict(zip(instrument.channel_names, frames, strict=True))
         draw_fusion(draft / FIGURE, shown, result.psfs, titled | {"truth": truth}, limits)
 
-    print_calibration(names, result)
-    error_px = abs(result.shifts_px - capture.shifts_px).max()
-    say(f"Found from the frames alone. The worst shift is {error_px:.3f} px from the one drawn.")
-    print()
-    rows = ([name, f"{s.psnr_db:.2f}", f"{s.ssim:.3f}"] for name, s in scores.items())
-    print_table(["image", "PSNR (dB)", "SSIM"], rows)
-    print()
-    say(f"Wrote {output / FIGURE}, with the frames, {RESULT} and {simulated.TRUTH} beside it.")
+    with manners(quiet):
+        print_calibration(names, result)
+        error_px = abs(result.shifts_px - capture.shifts_px).max()
+        say(
+            f"Found from the frames alone. The worst shift is {error_px:.3f} px from the one drawn."
+        )
+        say()
+        rows = ([name, f"{s.psnr_db:.2f}", f"{s.ssim:.3f}"] for name, s in scores.items())
+        print_table(["image", "PSNR (dB)", "SSIM"], rows)
+        say()
+        say(f"Wrote {output / FIGURE}, with the frames, {RESULT} and {simulated.TRUTH} beside it.")

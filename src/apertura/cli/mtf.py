@@ -1,6 +1,5 @@
 """`apertura mtf`."""
 
-import json
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,19 +7,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from apertura.cli import options
-from apertura.cli.terminal import print_table, say
-from apertura.errors import InputError
+from apertura.cli.terminal import as_json_text, manners, print_table, say
 from apertura.outputs import check_outputs, staged
-
-PLOT_FORMATS = (".png", ".svg", ".pdf", ".jpg")
-# Each figure's heading and format.
-IN_PIXELS = {
-    "mtf_nyquist": ("MTF at Nyquist", ".3f"),
-    "mtf50": ("MTF50 (cycles/px)", ".3f"),
-    "rer": ("RER", ".3f"),
-    "fwhm_px": ("FWHM (px)", ".2f"),
-}
-ON_THE_GROUND = {"mtf50_per_m": ("MTF50 (cycles/m)", "#.3g"), "fwhm_m": ("FWHM (m)", "#.3g")}
+from apertura.text import number
 
 
 def mtf(
@@ -38,20 +27,22 @@ def mtf(
     gamma: Annotated[float, Option(help="Undo an encoding, such as 2.2.")] = 1.0,
     nodata: options.Nodata = None,
     csv: Annotated[Path | None, Option(help="Write the MTF curves here.")] = None,
-    plot: Annotated[Path | None, Option(help="Draw a figure here: PNG, SVG or PDF.")] = None,
+    plot: options.Plot = None,
+    report: options.Report = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
+    quiet: options.Quiet = False,
 ) -> None:
     """Measure the MTF from slanted edges, with 95% intervals.
 
     \b
     Examples:
-      apertura mtf scene.tif --plot mtf.png
+      apertura mtf scene.tif --report mtf.html
       apertura mtf target.tif --roi 18:42,30:62 --csv curve.csv
     """
-    check_outputs(filter(None, [csv, plot]), [image, *map(Path, roi or [])], overwrite)
-    if plot and plot.suffix.lower() not in PLOT_FORMATS:
-        raise InputError(f"Cannot draw {plot}. End its name with {', '.join(PLOT_FORMATS)}.")
+    check_outputs(filter(None, [csv, plot, report]), [image, *map(Path, roi or [])], overwrite)
+    options.check_ending(plot, options.FIGURE)
+    options.check_ending(report, options.PAGE)
 
     from apertura.quality.mtf.brightness import Brightness
     from apertura.quality.mtf.edge import choose_model
@@ -59,25 +50,34 @@ def mtf(
     from apertura.scenes.rasters import read_profile
     from apertura.scenes.surveys import survey_raster
 
-    survey = survey_raster(image, roi or [], Brightness(band, gamma), choose_model(model), nodata)
-    place = read_profile(image)[0].place
-    record = survey_record(survey, place)
-    with ExitStack() as outputs:
-        if csv:
-            write_curves(outputs.enter_context(staged(csv)), survey, record)
-        if plot:
-            from apertura.reports.edge_figure import draw_survey
+    with manners(quiet, as_json):
+        survey = survey_raster(
+            image, roi or [], Brightness(band, gamma), choose_model(model), nodata
+        )
+        place = read_profile(image)[0].place
+        record = survey_record(survey, place)
+        with ExitStack() as outputs:
+            if csv:
+                write_curves(outputs.enter_context(staged(csv)), survey, record)
+            if plot:
+                from apertura.reports.edge_figure import draw_survey
 
-            draw_survey(outputs.enter_context(staged(plot)), survey)
+                draw_survey(outputs.enter_context(staged(plot)), survey)
+            if report:
+                from apertura.reports.edge_page import write_edge_page
 
-    if as_json:
-        print(json.dumps({"image": str(image), "model": model.lower(), **record}))
-    elif len(record["edges"]) == 1:
-        _print_edge(record["edges"][0])
-    else:
-        _print_edges(record)
-    if not as_json:
-        _print_rejected(record["rejected"], one_by_one=bool(roi))
+                write_edge_page(
+                    outputs.enter_context(staged(report)), image, survey, record, nodata
+                )
+
+        if as_json:
+            print(as_json_text({"image": str(image), "model": model.lower(), **record}))
+        elif len(record["edges"]) == 1:
+            _print_edge(record["edges"][0])
+        else:
+            _print_edges(record)
+        if not as_json:
+            _print_rejected(record["rejected"], one_by_one=bool(roi))
 
 
 def _print_edge(edge: dict[str, Any]) -> None:
@@ -99,7 +99,7 @@ def _print_edges(record: dict[str, Any]) -> None:
                 f"{edge['contrast']:.4g}",
                 f"{edge['snr']:.0f}",
                 *_figure_rows(edge)[0][1:],
-                _number(edge["mtf50"], ".3f"),
+                number(edge["mtf50"], ".3f"),
             ]
             for edge in record["edges"]
         ),
@@ -111,18 +111,16 @@ def _print_edges(record: dict[str, Any]) -> None:
 
 
 def _figure_rows(record: dict[str, Any]) -> list[list[str]]:
+    from apertura.reports.edge_tables import HEADINGS
+
     rows = []
-    for name, (heading, style) in (IN_PIXELS | ON_THE_GROUND).items():
+    for name, (heading, style) in HEADINGS.items():
         if name in record:
-            interval = " to ".join(_number(end, style) for end in record[f"{name}_interval"])
-            rows.append([heading, _number(record[name], style), interval])
+            interval = " to ".join(number(end, style) for end in record[f"{name}_interval"])
+            rows.append([heading, number(record[name], style), interval])
             if f"{name}_spread" in record:
-                rows[-1].append(_number(record[f"{name}_spread"], style))
+                rows[-1].append(number(record[f"{name}_spread"], style))
     return rows
-
-
-def _number(value: float | None, style: str) -> str:
-    return "-" if value is None else format(value, style)
 
 
 def _print_rejected(rejected: list[dict[str, str]], one_by_one: bool) -> None:

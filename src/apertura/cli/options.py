@@ -1,18 +1,42 @@
 """Options that mean the same in every command."""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-Optics = Annotated[
-    str,
-    Option(
-        metavar="NAME|FILE.toml",
-        help="An instrument file, or a preset: hwang2023, rotating-rectangle, telescope.",
-    ),
-]
+from apertura.errors import InputError
+
+PRESETS = "hwang2023, hwang2023-narrow, rotating-rectangle or telescope"
+_OPTICS = Option(metavar="NAME|FILE.toml", help=f"An instrument file, or a preset: {PRESETS}.")
+
+Optics = Annotated[str, _OPTICS]
+AnyOptics = Annotated[str | None, _OPTICS]
+SizeError = Annotated[float, Option(help="The largest error of an aperture's size.")]
 Scale = Annotated[int, Option(help="Output pixels across one pixel of the finest frame: 1 to 4.")]
 Seed = Annotated[int, Option(help="Decides the shifts, aperture sizes and noise.")]
 Nodata = Annotated[float | None, Option(help="A value that marks missing pixels.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing outputs.")]
 Json = Annotated[bool, Option("--json", help="Print the results as JSON, and nothing else.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Print nothing but errors, and any JSON.")]
+Weights = Annotated[
+    str | None,
+    Option(metavar="FILE|NAME", help="Weights from `apertura train`, or other shipped ones."),
+]
+Examples = Annotated[
+    Path | None, Option(metavar="DIR", help="A folder of sharp images of the same kind.")
+]
+Folder = Annotated[Path, Argument(help="A folder of sharp images, searched at every depth.")]
+OutputFolder = Annotated[Path, Option("--output", "-o", help="The folder to write into.")]
+Altitude = Annotated[float | None, Option(help="The height above the ground.", min=1e-3, max=1e6)]
+Reflectance = Annotated[float, Option(help="Of a scene's full scale, for optics with radiometry.")]
+SunElevation = Annotated[float, Option(help="For optics with radiometry.")]
+Plot = Annotated[Path | None, Option(help="Draw a figure here: PNG, SVG, PDF or JPEG.")]
+Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a report to hand on.")]
+
+GEOTIFF, FIGURE, PAGE = (".tif", ".tiff"), (".png", ".svg", ".pdf", ".jpg"), (".html", ".htm")
+
+
+def check_ending(path: Path | None, endings: tuple[str, ...]) -> None:
+    if path and path.suffix.lower() not in endings:
+        raise InputError(f"Cannot write {path}. End its name with {', '.join(endings)}.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from apertura.cli import options
-from apertura.cli.terminal import say
+from apertura.cli.terminal import as_json_text, manners, say
 from apertura.outputs import check_outputs, staged_folder
 
 if TYPE_CHECKING:
@@ -15,16 +15,21 @@ if TYPE_CHECKING:
 
 def simulate(
     scene: Annotated[Path, Argument(help="A sharp raster.")],
-    output: Annotated[Path, Option("--output", "-o", help="The folder to write into.")],
+    output: options.OutputFolder,
     optics: options.Optics,
     seed: options.Seed = 0,
     scale: options.Scale = 1,
     noise: Annotated[
-        float | None, Option(help="The noise's sigma in the scene's units. Drawn by default.")
+        float | None,
+        Option(help="A noise sigma in the scene's units, if not the usual noise."),
     ] = None,
     max_shift_px: Annotated[float, Option(help="The largest shift of a frame.")] = 2.0,
-    size_error: Annotated[float, Option(help="The largest error of an aperture's size.")] = 0.1,
+    size_error: options.SizeError = 0.1,
+    reflectance: options.Reflectance = 0.5,
+    sun_elevation_deg: options.SunElevation = 45.0,
     overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
 ) -> None:
     """Write the frames that an instrument would take of a scene, and the truth.
 
@@ -34,6 +39,7 @@ def simulate(
     """
     from apertura import simulation
     from apertura.optics.instrument import load_instrument
+    from apertura.optics.radiometry import Lighting
     from apertura.scenes import simulated
     from apertura.scenes.rasters import read_raster
 
@@ -49,6 +55,7 @@ def simulate(
         noise_sigma=noise,
         max_shift_px=max_shift_px,
         size_error=size_error,
+        lighting=Lighting(reflectance, sun_elevation_deg),
     )
     profile = simulated.placed(raster.profile, raster.pixels.shape[1])
     with staged_folder(output) as draft:
@@ -61,12 +68,16 @@ def simulate(
             record_of(capture, optics, seed, scale),
         )
 
-    rows, columns = (n * capture.oversampling for n in capture.truth.shape[1:])
-    if (rows, columns) != raster.pixels.shape[1:]:
-        say(f"Cropped the scene to {columns} x {rows} px, whole pixels of every frame.")
-    if capture.oversampling > 1:
-        say(f"These optics alias, so each truth pixel is {capture.oversampling} scene pixels wide.")
-    say(f"Wrote {', '.join(names)} in {output}.")
+    if as_json:
+        print(as_json_text({"files": names, **record_of(capture, optics, seed, scale)}))
+        return
+    with manners(quiet):
+        rows, columns = (n * capture.oversampling for n in capture.truth.shape[1:])
+        if (rows, columns) != raster.pixels.shape[1:]:
+            say(f"Cropped the scene to {columns} x {rows} px, whole pixels of every frame.")
+        if capture.oversampling > 1:
+            say(f"These optics alias, so a truth pixel is {capture.oversampling} scene pixels.")
+        say(f"Wrote {', '.join(names)} in {output}.")
 
 
 def record_of(capture: "Simulation", optics: str, seed: int, scale: int) -> dict[str, Any]:

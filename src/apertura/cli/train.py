@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from apertura.cli.terminal import say
+from apertura.cli import options
+from apertura.cli.terminal import manners, say
 
 
 def train(
@@ -13,23 +14,29 @@ def train(
     data: Annotated[Path, Option(help="A folder of sharp images, searched at every depth.")],
     output: Annotated[Path, Option("--output", "-o", help="The run's folder.")],
     start_from: Annotated[
-        Path | None, Option("--from", help="Weights to start from, in place of random ones.")
+        str | None, Option("--from", metavar="FILE|NAME", help="Weights to start from.")
     ] = None,
+    quiet: options.Quiet = False,
 ) -> None:
-    """Train the unrolled method. The same command resumes a stopped run.
+    """Train a network. The same command resumes a stopped run.
 
     \b
-    Example:
-      apertura train configs/unrolled.toml --data images -o runs/mine
+    Examples:
+      apertura train configs/unrolled.toml --data images -o runs/mine --from unrolled
+      apertura train configs/manet-small-multi.toml --data images -o runs/paper
     """
     from apertura.training import loop, runs
 
-    log = runs.train(config, data, output, start_from=start_from, report=_print_record)
-    say(f"Trained for {log[-1]['step']} steps. Use it with --weights {output / loop.WEIGHTS}")
+    with manners(quiet):
+        log = runs.train(config, data, output, start_from=start_from, report=_print_record)
+        say(f"Trained for {log[-1]['step']} steps. Use it with --weights {output / loop.WEIGHTS}")
 
 
 def _print_record(record: dict[str, Any]) -> None:
-    say(
-        f"step {record['step']}: loss {record['loss']:.4f}, "
-        f"validation {record['validation_psnr_db']:.2f} dB, {record['seconds'] / 60:.1f} min"
+    scores = ", ".join(
+        f"{name.removeprefix('validation_')} {value:.3f}"
+        for name, value in record.items()
+        if name.startswith("validation_")
     )
+    minutes = record["seconds"] / 60
+    say(f"step {record['step']}, {minutes:.1f} min: loss {record['loss']:.4f}; validation {scores}")

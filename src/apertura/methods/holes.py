@@ -12,6 +12,7 @@ from apertura.optics.scene import scene_power
 from apertura.optics.spectra import frequencies_of, to_image
 
 ITERATIONS = 16
+TOLERANCE = 0.003  # of the misfit that the rough values had
 
 
 class HoleFiller:
@@ -35,12 +36,15 @@ class HoleFiller:
         filled = list(frames)
         residual = [-part for part in self._misfit(filled, holes)]
         direction, norm = residual, self._inner(residual, residual)
+        enough = TOLERANCE**2 * norm
         for _ in range(ITERATIONS):
             curved = self._misfit(direction, holes)
             step = norm / self._inner(direction, curved).clamp(min=1e-12)
             filled = [f + step * d for f, d in zip(filled, direction, strict=True)]
             residual = [r - step * c for r, c in zip(residual, curved, strict=True)]
             previous, norm = norm, self._inner(residual, residual)
+            if (norm <= enough).all():
+                break
             turn = norm / previous.clamp(min=1e-12)
             direction = [r + turn * d for r, d in zip(residual, direction, strict=True)]
         return filled

@@ -1,12 +1,18 @@
 """What every method is given, and what it gives back."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from numpy.typing import NDArray
 from torch import Tensor
 
+from apertura.calibrate.capture import Calibration
 from apertura.optics.forward import ForwardModel
+from apertura.optics.frames import Frame
+from apertura.optics.instrument import Instrument
+from apertura.optics.transfer import Blur
 
 
 @dataclass(frozen=True)
@@ -15,14 +21,40 @@ class Problem:
 
     Attributes:
         model: The forward model of one periodic tile.
+        blurs: What the model was made from.
         noise: `(frames, bands)` standard deviations.
+        spread: Each band's mean absolute deviation over the scene.
         band_correlation: `(bands, bands)`, of the scene's detail.
     """
 
     model: ForwardModel
+    blurs: Sequence[Blur]
     noise: Tensor
+    spread: NDArray
     band_correlation: NDArray
 
 
 TileSolver = Callable[[Sequence[Tensor]], Tensor]  # from one tile's frames to its scene
-Method = Callable[[Problem], TileSolver]
+
+
+class Method(ABC):
+    name: ClassVar[str]
+    # Whether it inverts the forward model. If so, that model also fills in what lies beyond the
+    # borders, and judges where the frames disagree.
+    inverts_model: ClassVar[bool] = True
+    origin = ""  # identifies what it has learned from
+
+    def optics(self, given: Instrument | None, frames: int, scale: int) -> Instrument | None:
+        """The optics to restore with. A method refuses here what it cannot do."""
+        return given
+
+    def own_blur(self, frame: Frame, scale: int) -> Blur | None:
+        """The blur of a lone frame with no optics, if the method has its own way to find it."""
+        return None
+
+    def recalibrated(self, frames: Sequence[Frame], calibration: Calibration) -> Calibration:
+        """The calibration, with whatever the method measures for itself."""
+        return calibration
+
+    @abstractmethod
+    def prepare(self, problem: Problem) -> TileSolver: ...

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from apertura.methods.interface import Problem
+from apertura.methods.interface import Method, Problem, TileSolver
 from apertura.methods.solver import Sensing, Solver
 from apertura.optics.scene import scene_power
 from apertura.optics.spectra import frequencies_of, to_image
@@ -14,7 +14,14 @@ MIN_COMPONENT_SHARE = 0.003  # of a band's variance; keeps a measured zero from 
 NOISE_TOLERANCE = 0.2
 
 
-class Wiener:
+class Wiener(Method):
+    name = "wiener"
+
+    def prepare(self, problem: Problem) -> TileSolver:
+        return _Filter(problem)
+
+
+class _Filter:
     """Filters the bands' principal components where the bands share a blur, else each band."""
 
     def __init__(self, problem: Problem) -> None:

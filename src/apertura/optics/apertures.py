@@ -41,6 +41,10 @@ class Circle(_Placed):
         """The opening as a sum of concentric discs: (sign, radius)."""
         return [(1, self.radius_mm)]
 
+    def reach_mm(self, angles_deg: NDArray) -> NDArray:
+        """How far it extends from its centre in these directions."""
+        return np.full_like(angles_deg, self.radius_mm)
+
     def depth_mm(self, y: NDArray, x: NDArray) -> NDArray:
         """How far inside the opening each point lies; negative outside."""
         return self.radius_mm - np.hypot(y - self.y_mm, x - self.x_mm)
@@ -83,8 +87,11 @@ class Rectangle(_Placed):
     def radius_mm(self) -> float:
         return math.hypot(self.length_mm, self.width_mm) / 2
 
+    def reach_mm(self, angles_deg: NDArray) -> NDArray:
+        turn = np.radians(angles_deg - self.angle_deg)
+        return (self.length_mm * abs(np.cos(turn)) + self.width_mm * abs(np.sin(turn))) / 2
+
     def depth_mm(self, y: NDArray, x: NDArray) -> NDArray:
-        """How far inside the opening each point lies; negative outside."""
         along, across = turned(y - self.y_mm, x - self.x_mm, self.angle_deg)
         return np.minimum(self.length_mm / 2 - abs(along), self.width_mm / 2 - abs(across))
 
@@ -98,6 +105,14 @@ def enclosing_circle(pupil: Pupil) -> tuple[float, float, float]:
     """(y, x, radius) of the circle around a pupil, centred on the mean of its apertures."""
     y, x = (sum(getattr(a, axis) for a in pupil) / len(pupil) for axis in ("y_mm", "x_mm"))
     return y, x, max(math.hypot(a.y_mm - y, a.x_mm - x) + a.radius_mm for a in pupil)
+
+
+def extents_mm(pupil: Pupil, angles_deg: NDArray) -> NDArray:
+    """The pupil's overall size along each direction."""
+    turn = np.radians(angles_deg)
+    centres = np.array([a.x_mm * np.cos(turn) + a.y_mm * np.sin(turn) for a in pupil])
+    reaches = np.array([aperture.reach_mm(angles_deg) for aperture in pupil])
+    return (centres + reaches).max(0) - (centres - reaches).min(0)
 
 
 def overlaps(pupil: Pupil) -> bool:

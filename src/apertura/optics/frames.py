@@ -1,19 +1,22 @@
-"""The frames of one capture, checked against their instrument and read in windows."""
+"""One frame of a capture, read a window at a time on a grid that lines up with the others'."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from apertura.arrays import MAX_VALUES, as_bands, with_nans
-from apertura.errors import InputError
-from apertura.optics.instrument import Instrument
-from apertura.optics.resampling import enlarge_pixels
+from apertura.arrays import Pixels, patched, with_nans
+from apertura.optics import marks, resampling
 from apertura.optics.transfer import Blur, Shape
 
-MIN_SIDE_PX = 32  # of the finest frames
-MIN_COARSE_SIDE_PX = 6
+
+@dataclass(frozen=True)
+class Window:
+    """`(bands, rows, columns)` float32 values with a rough guess for each gap, and their marks."""
+
+    values: NDArray
+    marks: NDArray
 
 
 @dataclass(frozen=True)
@@ -23,134 +26,100 @@ class Frame:
     Attributes:
         name: What messages call it.
         pixels: `(bands, rows, columns)`, as the user gave them.
-        factor: The side of its pixel over that of the finest frame's.
-        blur: Its channel as designed, on the finest frame's grid.
-        ground: The rows and columns of finest pixels that it covers.
+        ratio: The side of its pixel over that of the finest frame's.
+        blur: What it is expected to have, on the finest frame's grid.
         level, unit: `(bands, 1, 1)`.
+        turn: Its rotation and scale about its middle against the first frame, as a factor on
+            x + iy. Reading takes it out.
     """
 
     name: str
-    pixels: NDArray
-    factor: int
+    pixels: Pixels
+    ratio: float
     blur: Blur
-    ground: NDArray
     level: NDArray
     unit: NDArray
+    turn: complex = 1
 
-    def values(self, rows: slice, columns: slice) -> NDArray:
-        """A float32 copy of some pixels, with NaN for what is missing."""
-        values = with_nans(self.pixels[:, rows, columns], np.result_type(self.pixels, "f4").type)
+    @property
+    def factor(self) -> int:
+        """The side of the pixels that it reads in: the next whole number of finest pixels."""
+        return int(np.ceil(self.ratio))
+
+    @property
+    def bands(self) -> int:
+        return self.pixels.shape[0]
+
+    @property
+    def ground(self) -> NDArray:
+        """The rows and columns of finest pixels that it covers."""
+        return np.floor(np.multiply(self.pixels.shape[1:], self.ratio) + 1e-6).astype(int)
+
+    def read(self, corner: NDArray, shape: Sequence[int] | NDArray) -> Window:
+        """A window, in pixels `factor` times the finest."""
+        shape, growth = np.asarray(shape), self.factor / self.ratio
+        if growth == 1:
+            return self._turned(corner, shape)
+        first, start = np.divmod(corner * growth, 1)
+        own = self._turned(first.astype(int), np.ceil(start + shape * growth).astype(int))
+        kept = np.s_[:, : shape[0], : shape[1]]
+        values = resampling.enlarge_pixels(own.values, growth, start)[kept].astype(np.float32)
+        middles = start + growth / 2 - 0.5
+        return Window(values, resampling.sampled(own.marks, growth * np.eye(2), middles, shape, 0))
+
+    def _turned(self, corner: NDArray, shape: NDArray) -> Window:
+        if self.turn == 1:
+            return self._mirrored(corner, shape)
+        matrix, middle = (
+            resampling.turn_matrix(self.turn),
+            np.subtract(self.pixels.shape[1:], 1) / 2,
+        )
+        corners = corner + np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * shape
+        places = middle + (corners - middle) @ matrix.T
+        first = np.floor(places.min(0)).astype(int) - resampling.SPLINE_REACH_PX
+        last = np.ceil(places.max(0)).astype(int) + resampling.SPLINE_REACH_PX
+        own, origin = self._mirrored(first, last - first), places[0] - first
+        return Window(
+            resampling.sampled(own.values, matrix, origin, shape, 3),
+            resampling.sampled(marks.spread(own.marks, 1), matrix, origin, shape, 0),
+        )
+
+    def _mirrored(self, corner: NDArray, shape: NDArray) -> Window:
+        size = np.array(self.pixels.shape[1:])
+        first = np.clip(corner, 0, np.maximum(size - shape, 0))
+        last = np.minimum(first + shape, size)
+        window = self._within(slice(first[0], last[0]), slice(first[1], last[1]))
+        pads = np.maximum([first - corner, corner + shape - last], 0).T
+        if not pads.any():
+            return window
+        top, left = np.maximum(corner - first, 0)
+        kept = np.s_[..., top : top + shape[0], left : left + shape[1]]
+        values, flags = (
+            np.pad(part, [(0, 0), *pads], "symmetric")[kept]
+            for part in (window.values, window.marks)
+        )
+        beyond = np.pad(np.zeros(last - first, np.uint8), pads, constant_values=marks.OUTSIDE)
+        return Window(values, flags | beyond[kept])
+
+    def _within(self, rows: slice, columns: slice) -> Window:
+        values = with_nans(
+            self.pixels[:, rows, columns], np.result_type(self.pixels.dtype, "f4").type
+        )
+        flags = marks.mark(values)
         values -= self.level.astype(values.dtype)
         values /= self.unit.astype(values.dtype)
-        return values.astype(np.float32, copy=False)
-
-    def read(self, corner: NDArray, shape: Sequence[int] | NDArray) -> NDArray:
-        """The values of a window, mirrored where it leaves the frame."""
-        spans, pads = [], [(0, 0)]
-        for start, length, size in zip(corner, shape, self.pixels.shape[1:], strict=True):
-            first = min(max(start, 0), max(size - length, 0))
-            last = min(first + length, size)
-            spans.append(slice(first, last))
-            pads.append((max(first - start, 0), max(start + length - last, 0)))
-        padded = self.values(*spans)
-        if np.any(pads):
-            padded = np.pad(padded, pads, "symmetric")
-        top, left = (max(c - s.start, 0) for c, s in zip(corner, spans, strict=True))
-        return padded[:, top : top + shape[0], left : left + shape[1]]
+        values = values.astype(np.float32, copy=False)
+        return Window(patched(values, flags & marks.ABSENT > 0) if flags.any() else values, flags)
 
 
-def shared_shape(frames: Sequence[Frame]) -> Shape:
-    """The rows and columns of finest pixels that the first frame and the finest both cover."""
-    covering = [frames[0], *(frame for frame in frames if frame.factor == 1)]
-    rows, columns = np.min([frame.ground for frame in covering], 0)
+def output_shape(frames: Sequence[Frame]) -> Shape:
+    """In finest pixels: the first frame, less any part of its last pixel that the finest lack."""
+    first, finest = frames[0].ground, np.max([f.ground for f in frames if f.factor == 1], 0)
+    rows, columns = np.where(first - finest < frames[0].ratio, np.minimum(first, finest), first)
     return int(rows), int(columns)
 
 
-def check_count(count: int, instrument: Instrument) -> None:
-    if count != len(instrument.channels):
-        raise InputError(
-            f"The optics have {len(instrument.channels)} channel(s), but {count} frame(s) were "
-            f"given. Give one for each, in this order: {', '.join(instrument.channel_names)}."
-        )
-
-
-def check_scale(scale: int) -> None:
-    if not isinstance(scale, int | np.integer) or not 1 <= scale <= 4:
-        raise InputError(f"The scale is {scale!r}. Choose 1, 2, 3 or 4.")
-
-
-def check_output_size(bands: int, rows: int, columns: int) -> None:
-    if bands * int(rows) * int(columns) > MAX_VALUES:
-        raise InputError(
-            f"The output would be {columns} x {rows} px in {bands} band(s), over the limit of "
-            f"{MAX_VALUES:,} values. Crop the frames, or lower the scale."
-        )
-
-
-def as_frames(
-    images: Sequence[ArrayLike], instrument: Instrument, names: Sequence[str] | None = None
-) -> list[Frame]:
-    """Check that the images fit the instrument, and bring their pixels to whole ratios."""
-    check_count(len(images), instrument)
-    names = names or [f"Frame {i + 1}" for i in range(len(images))]
-    arrays = [as_bands(image, name) for image, name in zip(images, names, strict=True)]
-    _check_bands(arrays, names, instrument)
-    _check_sizes(arrays, names, instrument)
-    frames = []
-    for pixels, name, channel, ratio, factor in zip(
-        arrays, names, instrument.channels, instrument.pixel_ratios, instrument.factors, strict=True
-    ):
-        ground = np.floor(np.multiply(pixels.shape[1:], ratio) + 1e-6)
-        if ratio != factor:
-            pixels = enlarge_pixels(with_nans(pixels), factor / ratio)
-        blur = Blur(channel, ratio, (1.0,) * channel.size_count, resampled=ratio != factor)
-        frames.append(Frame(name, pixels, factor, blur, ground, *_level_and_unit(pixels, name)))
-    return frames
-
-
-def _check_bands(arrays: list[NDArray], names: Sequence[str], instrument: Instrument) -> None:
-    for array, name in zip(arrays, names, strict=True):
-        instrument.check_bands(len(array), name)
-        if len(array) != len(arrays[0]):
-            raise InputError(
-                f"{name} has {len(array)} band(s), but {names[0]} has {len(arrays[0])}. "
-                "Give every frame the same bands."
-            )
-
-
-def _check_sizes(arrays: list[NDArray], names: Sequence[str], instrument: Instrument) -> None:
-    ratios = instrument.pixel_ratios
-    finest = ratios.index(1)
-    ground = np.array(arrays[finest].shape[1:])
-    for array, name, ratio in zip(arrays, names, ratios, strict=True):
-        if (abs(array.shape[1:] - ground / ratio) >= 1).any():
-            raise InputError(
-                f"{name} is {_size(array.shape[1:])} px, but beside {names[finest]} the optics "
-                f"make it {_size(ground / ratio)} px. Crop the frames to the same ground, and "
-                f"give them in this order: {', '.join(instrument.channel_names)}."
-            )
-    least = max(MIN_SIDE_PX, MIN_COARSE_SIDE_PX * max(instrument.factors))
-    if ground.min() < least:
-        raise InputError(
-            f"{names[finest]} is {_size(ground)} px, too small to calibrate. "
-            f"Give at least {least} px each way."
-        )
-
-
-def _size(shape: Sequence[float] | NDArray) -> str:
-    return f"{shape[1]:.0f} x {shape[0]:.0f}"
-
-
-def _level_and_unit(pixels: NDArray, name: str) -> tuple[NDArray, NDArray]:
-    """Each band's rough centre and spread, from a sample of it."""
-    levels, units = [], []
-    for index, band in enumerate(pixels):
-        for step in (max(1, int(band.size**0.5) // 64), 1):
-            values = with_nans(band[::step, ::step])
-            if (values := values[~np.isnan(values)]).size:
-                break
-        else:
-            raise InputError(f"Band {index + 1} of {name} is all missing. Check its nodata value.")
-        levels.append(np.median(values))
-        units.append(np.mean(abs(values - levels[-1])) or abs(levels[-1]) or 1.0)
-    return np.reshape(levels, (-1, 1, 1)), np.reshape(units, (-1, 1, 1))
+def shared_shape(frames: Sequence[Frame]) -> Shape:
+    """The rows and columns of finest pixels that all the frames cover."""
+    rows, columns = np.min([frame.ground for frame in frames], 0)
+    return int(rows), int(columns)

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_serializer, field_validator, model_validator
 
 from apertura.errors import InputError, suggestion
 from apertura.optics import zernike
@@ -31,6 +31,16 @@ BlurLength = Annotated[NonNegative, Field(le=50)]
 WavefrontError = Annotated[Number, Field(ge=-100_000, le=100_000)]
 
 
+class Radiometry(Settings):
+    """What turns light into a signal and its noise."""
+
+    exposure_ms: Annotated[Positive, Field(le=1e6)]  # all TDI stages together
+    throughput: Annotated[Positive, Field(le=1)] = 1.0  # of the air and the optics
+    quantum_efficiency: Annotated[Positive, Field(le=1)] = 1.0
+    read_noise_e: Annotated[NonNegative, Field(le=1e6)] = 0.0
+    full_well_e: Annotated[Positive, Field(le=1e12)] = 1e12
+
+
 class Channel(Settings):
     """One camera: a pupil, the optics behind it and a detector."""
 
@@ -46,6 +56,7 @@ class Channel(Settings):
     jitter_rms_px: BlurLength = 0.0
     smear_px: BlurLength = 0.0
     smear_angle_deg: Number = 90.0
+    radiometry: Radiometry | None = None
 
     @field_validator("pupil", mode="before")
     @classmethod
@@ -76,12 +87,18 @@ class Channel(Settings):
             indexed[known[name]] = rms_nm
         return sorted(term for term in indexed.items() if term[1] != 0)
 
+    @field_serializer("zernike_nm")
+    def _as_written(self, terms: tuple[tuple[int, float], ...]) -> dict[str, float]:
+        return {f"z{index}": rms_nm for index, rms_nm in terms}
+
     @model_validator(mode="after")
     def _possible(self) -> Self:
         if len(self.bandwidth_nm) not in (1, len(self.wavelength_nm)):
             raise ValueError("give one bandwidth_nm for all bands, or one for each wavelength_nm")
         if any(width >= 2 * centre for centre, width in self.passbands_nm):
             raise ValueError("bandwidth_nm reaches below 0 nm. Keep it under twice wavelength_nm")
+        if self.radiometry and not all(self.bandwidth_nm):
+            raise ValueError("radiometry needs light to collect. Give a bandwidth_nm above 0")
         if len(self.pupil) > 1 and overlaps(self.pupil):
             raise ValueError("the pupil's apertures overlap. Move them apart with x_mm and y_mm")
         if not 1 / MAX_Q <= (q := 1 / self.cutoff) <= MAX_Q:
@@ -96,6 +113,10 @@ class Channel(Settings):
         """Each band's (centre, width). A lone one stands for every band of the frames."""
         widths = self.bandwidth_nm * (len(self.wavelength_nm) // len(self.bandwidth_nm))
         return list(zip(self.wavelength_nm, widths, strict=True))
+
+    @property
+    def area_m2(self) -> float:
+        return 1e-6 * sum(aperture.area_mm2 for aperture in self.pupil)
 
     @property
     def ifov_rad(self) -> float:
@@ -137,6 +158,8 @@ class Instrument(Settings):
     def _channels_agree(self) -> Self:
         if len({len(channel.wavelength_nm) for channel in self.channels} - {1}) > 1:
             raise ValueError("the channels list different numbers of wavelengths. Make them agree")
+        if len({bool(channel.radiometry) for channel in self.channels}) > 1:
+            raise ValueError("only some channels have radiometry. Give it to all, or to none")
         if max(self.pixel_ratios) > MAX_PIXEL_RATIO:
             raise ValueError(
                 f"one channel's pixels see over {MAX_PIXEL_RATIO} times as far as another's. "
@@ -157,6 +180,13 @@ class Instrument(Settings):
                 f"{name} has {bands} band(s), but the optics list {listed} wavelengths. "
                 "List one wavelength_nm for each band, or one for all."
             )
+
+    @property
+    def design(self) -> list[Channel]:
+        """The channels without names and radiometry: equal for instruments that blur alike."""
+        return [
+            channel.model_copy(update={"name": "", "radiometry": None}) for channel in self.channels
+        ]
 
     @property
     def channel_names(self) -> list[str]:

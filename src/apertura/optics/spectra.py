@@ -60,6 +60,20 @@ def power(spectrum: Tensor) -> Tensor:
     return spectrum.real.square() + spectrum.imag.square()
 
 
+def without_wrapped_edges(scenes: Tensor) -> Tensor:
+    """Moisan's periodic component, less its mean: the scene without a jump where it wraps."""
+    jumps = torch.zeros_like(scenes)
+    for axis in (-2, -1):
+        jump = scenes.select(axis, -1) - scenes.select(axis, 0)
+        jumps.select(axis, 0).add_(jump)
+        jumps.select(axis, -1).sub_(jump)
+    spectrum = to_spectrum(jumps)
+    fy, fx = frequencies_of(spectrum)
+    laplacian = 2 * torch.cos(2 * torch.pi * fy) + 2 * torch.cos(2 * torch.pi * fx) - 4
+    laplacian[0, 0] = 1
+    return scenes - to_image(spectrum / laplacian) - scenes.mean((-2, -1), keepdim=True)
+
+
 def _both_halves(spectrum: Tensor) -> Tensor:
     return torch.cat([spectrum, _rows_negated(spectrum[..., 1:-1].flip(-1)).conj()], -1)
 

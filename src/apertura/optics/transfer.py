@@ -2,8 +2,10 @@
 
 import functools
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,26 +23,32 @@ def frequencies(shape: Shape) -> tuple[NDArray, NDArray]:
     return fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1])[None, :]
 
 
-@dataclass(frozen=True)
-class Blur:
-    """What a channel does to the scene before its detector samples it, on a chosen grid.
+@dataclass(frozen=True, eq=False)
+class Blur(ABC):
+    """What a camera does to the scene before its detector samples it, on a chosen grid.
 
     Attributes:
-        channel: The camera as designed.
-        pixel_px: The side of the channel's pixel, in pixels of the grid.
-        size: The pupil as built over the pupil as designed, as `channel.size_count` factors.
+        pixel_px: The side of the camera's pixel, in pixels of the grid.
+        size: The factors that calibration may fit: a pupil as built over the pupil as designed.
         resampled: Whether the frame is resampled to larger pixels, which blurs it further.
     """
 
-    channel: Channel
+    _: KW_ONLY
     pixel_px: float = 1.0
-    size: Sequence[float] | NDArray = (1.0,)
+    size: Sequence[float] | NDArray = ()
     resampled: bool = False
 
     @property
+    @abstractmethod
     def cutoff(self) -> float:
         """A bound on the frequencies that pass, in cycles per pixel of the grid."""
-        return self.channel.cutoff * max(self.size) / self.pixel_px
+
+    @abstractmethod
+    def _otf(self, fy: NDArray, fx: NDArray) -> NDArray:
+        """The OTF at frequencies in cycles per pixel of the camera."""
+
+    def on_grid(self, pixel_px: float) -> Self:
+        return replace(self, pixel_px=pixel_px)
 
     @functools.cached_property
     def width_px(self) -> float:
@@ -48,29 +56,53 @@ class Blur:
         radii = self.cutoff * np.geomspace(1e-3, 1, 96)[:, None]
         angles = np.linspace(0, np.pi, 12, endpoint=False)
         mtf = abs(self.otf(radii * np.sin(angles), radii * np.cos(angles))).min((0, 2))
-        return float(0.44 / radii[np.argmax(mtf < 0.5), 0])
+        return float(0.44 / radii[mtf < 0.5].min(initial=self.cutoff))
+
+    @property
+    def side_px(self) -> int:
+        """An odd side that holds nearly all of the PSF."""
+        return 2 * min(round(6 * self.width_px) + 4, 256) + 1
 
     def otf(self, fy: NDArray, fx: NDArray) -> NDArray:
         """The OTF at frequencies in cycles per pixel of the grid, with a leading axis of bands.
 
-        That axis has one entry where the channel gives one wavelength for all bands.
+        That axis has one entry where all bands share a blur.
         """
-        fy, fx, channel = fy * self.pixel_px, fx * self.pixel_px, self.channel
+        fy, fx = fy * self.pixel_px, fx * self.pixel_px
+        otf = self._otf(fy, fx)
+        if self.resampled:  # its own pixel acts twice: as the detector, then as what is averaged
+            otf *= (np.sinc(fy) * np.sinc(fx)) ** 2
+        return otf
+
+    def psf(self, side: int, shift_px: Sequence[float] | NDArray = (0.0, 0.0)) -> NDArray:
+        """(bands, side, side) kernels that sum to 1, with their origin at index `side // 2`."""
+        period = fft.next_fast_len(4 * side)  # keeps the tails' wrapped copies away
+        fy, fx = frequencies((period, period))
+        ramp = np.exp(-2j * np.pi * fy * shift_px[0]) * np.exp(-2j * np.pi * fx * shift_px[1])
+        whole = fft.irfft2(self.otf(fy, fx) * ramp, (period, period))
+        kernel = np.roll(whole, (side // 2, side // 2), (-2, -1))[:, :side, :side]
+        return kernel / kernel.sum((-2, -1), keepdims=True)
+
+
+@dataclass(frozen=True, eq=False)
+class OpticalBlur(Blur):
+    """The diffraction, aberrations and motion of an instrument's channel."""
+
+    channel: Channel
+    size: Sequence[float] | NDArray = field(default=(1.0,), kw_only=True)
+
+    @property
+    def cutoff(self) -> float:
+        return self.channel.cutoff * max(self.size) / self.pixel_px
+
+    def _otf(self, fy: NDArray, fx: NDArray) -> NDArray:
+        channel = self.channel
         otf = np.stack([self._diffraction(fy, fx, *band) for band in channel.passbands_nm])
         if channel.jitter_rms_px:
             otf *= np.exp(-2 * (np.pi * channel.jitter_rms_px) ** 2 * (fy**2 + fx**2))
         if channel.smear_px:
             otf *= np.sinc(channel.smear_px * turned(fy, fx, channel.smear_angle_deg)[0])
-        if self.resampled:  # its own pixel acts twice: as the detector, then as what is averaged
-            otf *= (np.sinc(fy) * np.sinc(fx)) ** 2
         return otf
-
-    def psf(self, side: int) -> NDArray:
-        """(bands, side, side) kernels that sum to 1, with their origin at index `side // 2`."""
-        period = fft.next_fast_len(4 * side)  # keeps the tails' wrapped copies away
-        whole = fft.irfft2(self.otf(*frequencies((period, period))), (period, period))
-        kernel = np.roll(whole, (side // 2, side // 2), (-2, -1))[:, :side, :side]
-        return kernel / kernel.sum((-2, -1), keepdims=True)
 
     def _diffraction(self, fy: NDArray, fx: NDArray, centre_nm: float, width_nm: float) -> NDArray:
         """The pupil's OTF, averaged over a flat passband by Gauss-Legendre quadrature."""

@@ -1,17 +1,17 @@
-"""The figure of a survey: the best edge's region and spreads, and every edge's MTF."""
+"""The figures of edges: their regions, spreads and MTFs."""
 
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
 from apertura.quality.mtf.edge import Edge
 from apertura.quality.mtf.survey import Combined, Finding, Survey
 
 
 def draw_survey(path: Path, survey: Survey) -> None:
+    """The surest edge, and every edge's MTF."""
     measured = [(finding, finding.edge) for finding in survey.findings if finding.edge]
     finding, edge = min(measured, key=lambda pair: np.ptp(pair[1].mtf_nyquist_interval))
     figure = Figure(figsize=(11, 8), layout="constrained")
@@ -21,14 +21,30 @@ def draw_survey(path: Path, survey: Survey) -> None:
         f"{finding.region.name:.40}{among}\n{edge.angle_deg:.1f}° tilt, SNR {edge.snr:.0f}",
         parse_math=False,
     )
-    assert finding.pixels is not None
-    _draw_region(region, finding, finding.pixels, edge)
+    _draw_region(region, finding, edge)
     _draw_spreads(esf, lsf, edge)
     _draw_mtf(mtf, survey)
     figure.savefig(path, dpi=110)
 
 
-def _draw_region(axes: Axes, finding: Finding, pixels: NDArray, edge: Edge) -> None:
+def edge_figure(finding: Finding, edge: Edge) -> Figure:
+    figure = Figure(figsize=(6.6, 5), layout="constrained")
+    (region, esf), (lsf, mtf) = figure.subplots(2, 2)
+    _draw_region(region, finding, edge)
+    _draw_spreads(esf, lsf, edge)
+    _draw_mtf(mtf, Survey([finding]))
+    return figure
+
+
+def combined_figure(survey: Survey) -> Figure:
+    figure = Figure(figsize=(5, 4), layout="constrained")
+    _draw_mtf(figure.subplots(), survey)
+    return figure
+
+
+def _draw_region(axes: Axes, finding: Finding, edge: Edge) -> None:
+    pixels = finding.pixels
+    assert pixels is not None
     top, left = np.subtract(finding.corner, 0.5)
     extent = (left, left + pixels.shape[1], top + pixels.shape[0], top)
     axes.imshow(pixels, cmap="gray", extent=extent, interpolation="nearest")
@@ -79,4 +95,4 @@ def _draw_mtf(axes: Axes, survey: Survey) -> None:
     top = 1.05 * max(edge.mtf.max() for edge in edges)
     axes.set(title="MTF, with its 95% band", xlabel="cycles per pixel", xlim=(0, 1), ylim=(0, top))
     axes.grid(alpha=0.3)
-    axes.legend()
+    axes.legend(fontsize="small")

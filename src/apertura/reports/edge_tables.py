@@ -1,7 +1,6 @@
 """A survey of edges as plain data, for JSON and CSV."""
 
 import csv
-import math
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,19 @@ from apertura.quality.mtf.edge import FIGURES, Edge
 from apertura.quality.mtf.survey import Combined, Finding, Survey, direction_of
 from apertura.scenes.georeferencing import Georeferencing, metres_per_pixel
 
+# Each figure's heading and format.
+HEADINGS = {
+    "mtf_nyquist": ("MTF at Nyquist", ".3f"),
+    "mtf50": ("MTF50 (cycles/px)", ".3f"),
+    "rer": ("RER", ".3f"),
+    "fwhm_px": ("FWHM (px)", ".2f"),
+    "mtf50_per_m": ("MTF50 (cycles/m)", "#.3g"),
+    "fwhm_m": ("FWHM (m)", "#.3g"),
+}
+
 
 def survey_record(survey: Survey, place: Georeferencing) -> dict[str, Any]:
-    """Every figure. One that does not exist is None."""
+    """Every figure. One that does not exist is NaN."""
     edges = [_edge_record(f, f.edge, place) for f in survey.findings if f.edge]
     combined = {}
     for direction, group in survey.combined.items():
@@ -27,7 +36,7 @@ def survey_record(survey: Survey, place: Georeferencing) -> dict[str, Any]:
     rejected = [
         {"region": f.region.name, "reason": f.refusal} for f in survey.findings if not f.edge
     ]
-    return _without_nan({"edges": edges, "combined": combined, "rejected": rejected})
+    return {"edges": edges, "combined": combined, "rejected": rejected}
 
 
 def write_curves(path: Path, survey: Survey, record: dict[str, Any]) -> None:
@@ -69,11 +78,3 @@ def _on_the_ground(record: dict[str, Any], pixel_m: float | None) -> dict[str, A
         "fwhm_m": record["fwhm_px"] * pixel_m,
         "fwhm_m_interval": [end * pixel_m for end in record["fwhm_px_interval"]],
     }
-
-
-def _without_nan(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nan(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_nan(item) for item in value]
-    return None if isinstance(value, float) and math.isnan(value) else value

@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from apertura.outputs import staged
+from apertura.reports.pictures import as_rgb, busiest
 
 DETAIL_PX = 200
 PSF_REACH_PX = 14
@@ -27,7 +26,7 @@ def draw_fusion(
     Each mapping goes from a title to pixels. `limits` are the values shown as black and white.
     """
     truth = list(images.values())[-1]
-    top, left, side = _busiest(truth)
+    rows, columns = busiest(truth, DETAIL_PX)
     figure = Figure(figsize=(12, 7.3), layout="constrained")
     grid = figure.add_gridspec(2, 1)
     upper, lower = (figure.add_subfigure(grid[row]) for row in range(2))
@@ -35,13 +34,9 @@ def draw_fusion(
     lower.suptitle("What comes out", weight="bold")
 
     def show(axes: Axes, title: str, image: NDArray) -> None:
-        shown = np.clip((image.astype(float) - limits[0]) / (limits[1] - limits[0] or 1), 0, 1)
-        axes.imshow(
-            np.moveaxis(shown[:3] if len(shown) >= 3 else shown[[0, 0, 0]], 0, -1),
-            extent=(0, truth.shape[2], truth.shape[1], 0),
-            interpolation="nearest",
-        )
-        axes.set(title=title, xlim=(left, left + side), ylim=(top + side, top))
+        extent = (0, truth.shape[2], truth.shape[1], 0)
+        axes.imshow(as_rgb(image, limits), extent=extent, interpolation="nearest")
+        axes.set(title=title, xlim=(columns.start, columns.stop), ylim=(rows.stop, rows.start))
         axes.set_axis_off()
 
     for axes, frame, psf in zip(upper.subplots(1, len(frames)), frames.items(), psfs, strict=True):
@@ -55,13 +50,3 @@ def draw_fusion(
         show(axes, *image)
     with staged(path) as draft:
         figure.savefig(draft, dpi=100)
-
-
-def _busiest(image: NDArray) -> tuple[int, int, int]:
-    """The (top, left, side) of the square with the most detail."""
-    grey = image.mean(0)
-    side = min(DETAIL_PX, *grey.shape)
-    detail = ndimage.uniform_filter(ndimage.gaussian_gradient_magnitude(grey, 1), side)
-    corners = detail[side // 2 :, side // 2 :][: len(grey) - side + 1, : len(grey.T) - side + 1]
-    top, left = np.unravel_index(corners.argmax(), corners.shape)
-    return int(top), int(left), side

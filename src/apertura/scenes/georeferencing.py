@@ -1,6 +1,5 @@
 """Where a raster's pixels lie on the ground, and how that changes with their size."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,11 +11,6 @@ from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 from rasterio.rpc import RPC
-from rasterio.windows import Window
-
-from apertura.errors import InputError
-
-PIXEL_SIZE_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -54,45 +48,6 @@ class Georeferencing:
         change = Affine(pixel, 0, left, 0, pixel, top)
         transform = self.transform @ change if self.transform else None
         return replace(self, transform=transform, gcps=gcps, rpcs=rpcs)
-
-
-def shared_windows(
-    places: Sequence[Georeferencing],
-    shapes: Sequence[tuple[int, int]],
-    pixel_ratios: Sequence[float],
-    names: Sequence[str],
-) -> list[Window]:
-    """Each frame's window on the ground that all share, or all of it where that is not known."""
-    transforms = [place.transform for place in places if place.transform]
-    if len(transforms) < len(places):
-        return [Window(0, 0, columns, rows) for rows, columns in shapes]
-
-    grids = [~transforms[0] @ transform for transform in transforms]  # in the first one's pixels
-    for place, grid, ratio, name in zip(places, grids, pixel_ratios, names, strict=True):
-        if place.crs != places[0].crs:
-            raise InputError(f"{name} and {names[0]} differ in CRS. Reproject them to one.")
-        expected = ratio / pixel_ratios[0]
-        if max(abs(grid.b), abs(grid.d), -grid.a, -grid.e) > expected * 1e-3:
-            raise InputError(f"{name} is turned against {names[0]}. Warp them to one orientation.")
-        if not np.allclose([grid.a, grid.e], expected, rtol=PIXEL_SIZE_TOLERANCE):
-            raise InputError(
-                f"The pixels of {name} are {grid.a:.3g} times the size of those of {names[0]}, "
-                f"but the optics make that {expected:.3g}. Check the optics and the frames' order."
-            )
-
-    corners = np.array([(grid.f, grid.c) for grid in grids])
-    sizes = np.array(pixel_ratios)[:, None] / pixel_ratios[0]
-    start = np.ceil(corners.max(0) - 0.01)
-    stop = np.floor((corners + sizes * shapes).min(0) + 0.01)
-    if (stop <= start).any():
-        raise InputError("The frames do not overlap. Give frames of the same ground.")
-    offsets = np.rint((start - corners) / sizes).astype(int).clip(0)
-    extents = np.rint((stop - start) / sizes).astype(int)
-    offsets = np.minimum(offsets, np.maximum(np.array(shapes) - extents, 0))
-    return [
-        Window(left, top, columns, rows)
-        for (top, left), (rows, columns) in zip(offsets.tolist(), extents.tolist(), strict=True)
-    ]
 
 
 def metres_per_pixel(place: Georeferencing, y: float, x: float, normal_deg: float) -> float | None:

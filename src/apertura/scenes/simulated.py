@@ -12,7 +12,8 @@ from affine import Affine
 from numpy.typing import NDArray
 
 from apertura.optics.instrument import Instrument
-from apertura.scenes.rasters import Profile, write_raster
+from apertura.scenes.geotiff import write_raster
+from apertura.scenes.profiles import Profile
 
 TRUTH, RECORD = "truth.tif", "capture.json"
 

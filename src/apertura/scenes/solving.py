@@ -1,129 +1,210 @@
-"""Runs a method over a calibrated capture, tile by tile."""
+"""Runs a method on one tile of a calibrated capture, wherever that tile is solved."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
-from apertura.arrays import patched
 from apertura.calibrate.capture import Calibration
-from apertura.errors import InputError
+from apertura.calibrate.jury import Jury
 from apertura.methods.holes import HoleFiller
-from apertura.methods.interface import Method, Problem
+from apertura.methods.interface import Method, Problem, TileSolver
+from apertura.optics import marks
 from apertura.optics.forward import ForwardModel
-from apertura.optics.frames import Frame, shared_shape
+from apertura.optics.frames import Frame, Window, output_shape
 from apertura.optics.scene import RELATIVE_NOISE_RANGE
+from apertura.scenes.misfit import Fit
 from apertura.scenes.tiles import Core, Tiling
 
 # What lies beyond a frame is best filled like a hole, but mirroring it is free. Where less than
 # this share of the output is near a border, the difference is about 0.04 dB or less.
 MIRRORED_SHARE = 0.08
+MAX_MIRRORED_PX = 3  # within the output; a wider strip of mirror image would show as a ghost
 
 
+@dataclass(frozen=True)
+class Tile:
+    """One widened core of the output.
+
+    Attributes:
+        image: float32, in the first frame's units. NaN where unseen.
+        residual: Each frame's RMS misfit over its noise, in the typical core. Elsewhere it is 0.
+        misfit: Its cells of the misfit's map, or NaN if none is asked for.
+    """
+
+    image: NDArray
+    residual: NDArray
+    misfit: NDArray
+
+
+@dataclass(frozen=True)
+class _Tools:
+    problem: Problem
+    solve: TileSolver
+    fill: HoleFiller
+    jury: Jury | None
+
+
+@dataclass(frozen=True, eq=False)
 class SceneSolver:
-    """Holds what the tiles share: one normalisation, one forward model and one method's set-up."""
+    """What the tiles share: one normalisation, one forward model and one method's set-up.
 
-    def __init__(
-        self, frames: Sequence[Frame], calibration: Calibration, method: Method, scale: int
-    ) -> None:
-        self._factors = [frame.factor * scale for frame in frames]
-        self._finest = [i for i, frame in enumerate(frames) if frame.factor == 1]
-        rows, columns = shared_shape(frames)
-        width_px = max(calibration.blurs[i].width_px for i in self._finest)
-        self.tiling = Tiling.cover((rows * scale, columns * scale), self._factors, width_px)
+    It pickles small, and sets itself up where it is first used.
 
-        self._level, self._unit = frames[0].level, calibration.contrast[:, None, None]
-        self._frames = [
-            replace(frame, level=gain * self._level + offset, unit=gain * self._unit)
-            for frame, gain, offset in zip(
-                frames,
-                calibration.gains[..., None, None],
-                calibration.offsets[..., None, None],
-                strict=True,
-            )
-        ]
-        # Whole pixels of each shift are taken out by reading the frame further along.
-        pixels_px = np.array(self._factors)[:, None]
-        self._cuts = np.rint(calibration.shifts_px / pixels_px).astype(int)
-        shifts_px = calibration.shifts_px - self._cuts * pixels_px
-        self._model = ForwardModel.from_blurs(
-            calibration.blurs, shifts_px, self._factors, self.tiling.shape
-        )
-        relative_noise = calibration.noise_sigma / (calibration.gains * calibration.contrast)
-        self._noise = np.maximum(relative_noise, RELATIVE_NOISE_RANGE[0])
-        noise = torch.from_numpy(self._noise).float()
-        problem = Problem(self._model, noise, calibration.band_correlation)
-        self._solve, self._fill = method(problem), HoleFiller(problem)
+    Attributes:
+        kept_misfit: The share of what the result does not explain in a lone frame that is put
+            back, because it is no white noise: compression, resampling, or detail.
+    """
 
-    def solve(self) -> tuple[NDArray, NDArray]:
-        """The restored image, and each frame's misfit over its noise in one typical tile."""
-        image = np.empty((len(self._unit), *self.tiling.output), np.float32)
-        residual = None
-        cores = self.tiling.cores
-        middle = len(cores) // 2
-        for core in cores[middle:] + cores[:middle]:  # the misfit is taken in the first tile
-            tiles, holes = self._read(core)
-            inner = self.tiling.inner(core)
-            unseen = self._unseen(holes, inner)
-            if unseen is not None and unseen.all():
-                image[:, core[0], core[1]] = np.nan
-                continue
-            if unseen is not None or self.tiling.border_share > MIRRORED_SHARE:
-                holes = [a | b for a, b in zip(holes, self._outside(core), strict=True)]
-                tiles = self._fill(tiles, [torch.from_numpy(hole) for hole in holes])
-            scene = self._solve(tiles)
-            if residual is None:
-                residual = self._misfit(scene, tiles, holes, core)
-            kept = image[:, core[0], core[1]]
-            np.multiply(scene.numpy()[:, *inner], self._unit.astype(np.float32), out=kept)
-            kept += self._level.astype(np.float32)
-            if unseen is not None:
-                kept[unseen] = np.nan
-        if residual is None:
-            raise InputError("The finest frames have no pixels in the first frame's ground.")
-        return image, residual
+    frames: Sequence[Frame]
+    calibration: Calibration
+    method: Method
+    scale: int
+    kept_misfit: float = 0.0
+    maps_misfit: bool = False
 
-    def _read(self, core: Core) -> tuple[list[Tensor], list[NDArray]]:
-        """Each frame's periodic tile, roughly patched, and where it is missing."""
-        tiles, holes = [], []
-        for frame, factor, cut in zip(self._frames, self._factors, self._cuts, strict=True):
-            corner, shape = self.tiling.window(core, factor)
-            window = frame.read(corner + cut, shape)
-            missing = np.isnan(window)
-            tile = self.tiling.wrapped(patched(window) if missing.any() else window, factor)
-            tiles.append(torch.from_numpy(tile))
-            holes.append(missing[:, : tile.shape[1], : tile.shape[2]])
-        return tiles, holes
+    def __getstate__(self) -> dict:
+        return {name: getattr(self, name) for name in ["tiling", *(f.name for f in fields(self))]}
 
-    def _outside(self, core: Core) -> Iterator[NDArray]:
-        """Where each frame's tile lies beyond that frame."""
-        for frame, factor, cut in zip(self._frames, self._factors, self._cuts, strict=True):
-            corner = self.tiling.window(core, factor)[0] + cut
-            rows, columns = np.ogrid[
-                : self.tiling.shape[0] // factor, : self.tiling.shape[1] // factor
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.frames[0].bands, *self.tiling.output
+
+    @functools.cached_property
+    def tiling(self) -> Tiling:
+        rows, columns = output_shape(self.frames)
+        width_px = max(self.calibration.blurs[i].width_px for i in self._finest)
+        return Tiling.cover((rows * self.scale, columns * self.scale), self._factors, width_px)
+
+    @property
+    def typical(self) -> Core:
+        """The core in which the misfit is measured."""
+        return self.tiling.core_at(self.calibration.busiest_px)
+
+    @torch.inference_mode()
+    def solve(self, core: Core) -> Tile:
+        windows, kept = self._read(core), np.s_[:, *self.tiling.kept(core)]
+        unseen, black, saturated = self._blanks(windows, kept)
+        residual, misfit = np.zeros(len(windows)), np.full((self.tiling.cells,) * 2, np.nan)
+        if unseen.all():
+            return Tile(np.full(unseen.shape, np.nan, np.float32), residual, misfit)
+        tiles, flags = self._mended(windows)
+        scene = self.restored(tiles)
+        fit = Fit(self.problem, self.tiling, core, tiles, flags, scene)
+        residual = fit.by_frame() if core == self.typical else residual
+        misfit = fit.by_cell() if self.maps_misfit else misfit
+
+        image, first = scene.numpy()[kept], self._levelled[0]
+        if saturated.any():  # no frame says what is there, but that it is bright
+            ceiling = self._enlarged(windows[self._finest[0]].values)[kept]
+            image = np.where(saturated, np.maximum(image, ceiling), image)
+        image = image * first.unit.astype(np.float32)
+        image += first.level.astype(np.float32)
+        image[black], image[unseen] = 0, np.nan
+        return Tile(image, residual, misfit)
+
+    def tiles(self, core: Core) -> list[Tensor]:
+        """The frames around a core, as the method is given them."""
+        return self._mended(self._read(core))[0]
+
+    def restored(self, tiles: Sequence[Tensor]) -> Tensor:
+        scene = self._tools.solve(tiles)
+        if not self.kept_misfit:
+            return scene
+        misfit = tiles[0] - self.problem.model(scene)[0]
+        if self.scale > 1:
+            misfit = functional.interpolate(misfit[None], scale_factor=self.scale, mode="bicubic")[
+                0
             ]
-            rows, columns = rows + corner[0], columns + corner[1]
-            _, height, width = frame.pixels.shape
-            yield (rows < 0) | (rows >= height) | (columns < 0) | (columns >= width)
+        return scene + self.kept_misfit * misfit
 
-    def _unseen(self, holes: list[NDArray], inner: Core) -> NDArray | None:
-        """The output pixels that no finest frame saw, or None for a tile with no hole at all."""
-        if not any(hole.any() for hole in holes):
-            return None
-        scale = min(self._factors)
-        unseen = np.all([holes[i] for i in self._finest], 0)
-        return unseen.repeat(scale, 1).repeat(scale, 2)[:, *inner]
+    @property
+    def problem(self) -> Problem:
+        return self._tools.problem
 
-    def _misfit(
-        self, scene: Tensor, tiles: list[Tensor], holes: list[NDArray], core: Core
-    ) -> NDArray:
-        residuals = []
-        for i, predicted in enumerate(self._model(scene)):
-            inner = np.s_[:, *self.tiling.inner(core, self._factors[i])]
-            misfit = (tiles[i] - predicted).numpy()[inner] / self._noise[i, :, None, None]
-            misfit = misfit[~holes[i][inner]]
-            residuals.append(np.sqrt(np.sum(misfit**2) / max(misfit.size, 1)))
-        return np.array(residuals)
+    def set_up(self) -> None:
+        """Do now what threads would otherwise each do for their first tile."""
+        _ = self._tools
+
+    @property
+    def _factors(self) -> list[int]:
+        return [frame.factor * self.scale for frame in self.frames]
+
+    @property
+    def _finest(self) -> list[int]:
+        return [i for i, frame in enumerate(self.frames) if frame.factor == 1]
+
+    @functools.cached_property
+    def _levelled(self) -> list[Frame]:
+        return self.calibration.levelled(self.frames)
+
+    @functools.cached_property
+    @torch.inference_mode()
+    def _tools(self) -> _Tools:
+        found, shape = self.calibration, self.tiling.shape
+        geometry = found.blurs, found.shifts_px - found.cuts_px, self._factors, shape
+        relative_noise = found.noise_sigma / (found.gains * found.contrast)
+        problem = Problem(
+            ForwardModel.from_blurs(*geometry),
+            found.blurs,
+            torch.from_numpy(np.maximum(relative_noise, RELATIVE_NOISE_RANGE[0])).float(),
+            self.frames[0].unit.ravel() / found.contrast,
+            found.band_correlation,
+        )
+        jury = Jury(*geometry) if len(self.frames) > 1 and self.method.inverts_model else None
+        return _Tools(problem, self.method.prepare(problem), HoleFiller(problem), jury)
+
+    @functools.cached_property
+    def _holes(self) -> int:
+        """The marks that make a tile worth filling."""
+        found, output = self.calibration, np.divide(self.tiling.output, self.scale)
+        lacking = [output - frame.ground for frame in self.frames if frame.factor == 1]
+        swing = abs(found.turns - 1).max() * output.max() / 2
+        mirrored_px = max(np.max(lacking), abs(found.cuts_px).max() / self.scale + swing)
+        small = self.method.inverts_model and self.tiling.border_share > MIRRORED_SHARE
+        return 0xFF if small or mirrored_px > MAX_MIRRORED_PX else 0xFF ^ marks.OUTSIDE
+
+    def _read(self, core: Core) -> list[Window]:
+        windows = []
+        for frame, cut_px in zip(self._levelled, self.calibration.cuts_px, strict=True):
+            factor = frame.factor * self.scale
+            corner, shape = self.tiling.window(core, factor)
+            windows.append(frame.read(corner + cut_px // factor, shape))
+        return windows
+
+    def _blanks(self, windows: list[Window], kept: tuple) -> list[NDArray]:
+        """Where no finest frame saw the ground: for missing data, a black collar and saturation."""
+        flags = [windows[i].marks for i in self._finest]
+        if not all(own.any() for own in flags):
+            return [np.array(False)] * 3
+        blind = np.all([own & (marks.ABSENT | marks.SATURATED) for own in flags], 0)
+        reasons = self._enlarged(blind * np.bitwise_or.reduce(flags))[kept]
+        seen = reasons & marks.SATURATED > 0
+        return [(reasons & reason > 0) & ~seen for reason in (marks.MISSING, marks.COLLAR)] + [seen]
+
+    def _enlarged(self, finest: NDArray) -> NDArray:
+        return finest.repeat(self.scale, 1).repeat(self.scale, 2) if self.scale > 1 else finest
+
+    def _mended(self, windows: list[Window]) -> tuple[list[Tensor], list[NDArray]]:
+        """Each frame's periodic tile with likely values where it is marked, and those marks."""
+        tools, tiles, flags = self._tools, [], []
+        for window, factor in zip(windows, self._factors, strict=True):
+            tile = self.tiling.wrapped(window.values, factor)
+            tiles.append(torch.from_numpy(tile))
+            flags.append(window.marks[:, : tile.shape[1], : tile.shape[2]])
+        if tools.jury:
+            stacks = [Window(t.numpy()[None], f[None]) for t, f in zip(tiles, flags, strict=True)]
+            tools.jury.outvote(stacks, tools.problem.noise.numpy(), tools.problem.spread)
+        if not any(np.bitwise_or.reduce(own, None) & self._holes for own in flags):
+            return tiles, flags
+        filled = tools.fill(tiles, [torch.from_numpy(own > 0) for own in flags])
+        # A saturated pixel says that the truth is at least as bright.
+        return [
+            torch.where(torch.from_numpy(own == marks.SATURATED), new.maximum(old), new)
+            for new, old, own in zip(filled, tiles, flags, strict=True)
+        ], flags

@@ -10,7 +10,8 @@ from apertura.errors import InputError
 from apertura.quality.mtf.brightness import Brightness
 from apertura.quality.mtf.edge import Model
 from apertura.quality.mtf.survey import Finding, Region, Survey, examine, search
-from apertura.scenes.rasters import Profile, read_profile, read_raster
+from apertura.scenes.profiles import Profile
+from apertura.scenes.rasters import read_profile, read_raster
 from apertura.scenes.regions import read_regions
 
 

@@ -10,13 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from apertura.methods import prior
+from apertura.methods.unrolled import prior
 from apertura.optics.forward import grid_step
 from apertura.optics.transfer import Shape
 
 CORE_PX = 520  # larger tiles fall out of the processor's cache
 MARGIN_WIDTHS = 4.0  # the margin, in widths of the blur
 MARGIN_RANGE_PX = (16, 160)
+MAP_CELLS = 48  # each way, unless that makes them smaller than a margin
 
 Core = tuple[slice, slice]
 
@@ -25,8 +26,9 @@ Core = tuple[slice, slice]
 class Tiling:
     """Equal tiles over an output. Along each axis a tile is: fade, margin, core, margin.
 
-    Only the core is kept. In the fade, the tile's start blends with what follows its end, so that
-    it wraps around with no jump. All lengths are output pixels.
+    In the fade, the tile's start blends with what follows its end, so that it wraps around with no
+    jump. The core is kept with half of each margin, and neighbours are cross-faded there: no margin
+    holds all of a diffraction PSF's tails, which would leave a faint step. All is in output pixels.
     """
 
     output: Shape
@@ -51,11 +53,36 @@ class Tiling:
     @property
     def cores(self) -> list[Core]:
         """The part of the output that each tile gives."""
+        return list(itertools.chain(*self.rows))
+
+    @property
+    def rows(self) -> list[list[Core]]:
+        return self.cores_over(self.whole)
+
+    @property
+    def whole(self) -> Core:
+        return slice(0, self.output[0]), slice(0, self.output[1])
+
+    def cores_over(self, area: Core) -> list[list[Core]]:
+        """The cores that touch a part of the output, row by row."""
         rows, columns = (
-            [slice(start, min(start + core, length)) for start in range(0, length, core)]
-            for length, core in zip(self.output, self.core, strict=True)
+            [
+                slice(i, min(i + side, end))
+                for i in range(span.start // side * side, span.stop, side)
+            ]
+            for span, side, end in zip(area, self.core, self.output, strict=True)
         )
-        return list(itertools.product(rows, columns))
+        return [[(row, column) for column in columns] for row in rows]
+
+    def core_at(self, place: NDArray) -> Core:
+        row, column = np.minimum(place, np.subtract(self.output, 1)).tolist()
+        return self.cores_over((slice(row, row + 1), slice(column, column + 1)))[0][0]
+
+    @property
+    def cells(self) -> int:
+        """Into how many a core is divided, each way, for a map of the whole output."""
+        wanted = MAP_CELLS / max(np.ceil(np.divide(self.output, self.core)))
+        return math.ceil(min(wanted, min(self.core) / self.margin))
 
     @property
     def border_share(self) -> float:
@@ -73,6 +100,50 @@ class Tiling:
         rows, columns = (slice(start, start + (s.stop - s.start) // factor) for s in core)
         return rows, columns
 
+    def widened(self, area: Core) -> Core:
+        """What is kept of a core's tile. For any area, it touches the cores that contribute."""
+        rows, columns = (
+            slice(max(span.start - self.margin // 2, 0), min(span.stop + self.margin // 2, end))
+            for span, end in zip(area, self.output, strict=True)
+        )
+        return rows, columns
+
+    def kept(self, core: Core) -> Core:
+        """Where the widened core lies within its tile."""
+        return _moved(self.widened(core), [2 * self.margin - span.start for span in core])
+
+    def add(self, total: NDArray, area: Core, core: Core, image: NDArray) -> None:
+        """Add one tile's share to an area of the output."""
+        widened = self.widened(core)
+        rows, columns = shared = [
+            slice(max(a.start, b.start), min(a.stop, b.stop))
+            for a, b in zip(area, widened, strict=True)
+        ]
+        down, across = map(self._shares, shared, core, self.output)
+        part = image[:, *_moved((rows, columns), [-span.start for span in widened])]
+        total[:, *_moved((rows, columns), [-s.start for s in area])] += part * np.outer(
+            down, across
+        )
+
+    def blend(self, area: Core, images: Sequence[NDArray]) -> NDArray:
+        """An area of the output, from the images of its `contributors`."""
+        total = np.zeros((len(images[0]), *(span.stop - span.start for span in area)), np.float32)
+        for core, image in zip(self.contributors(area), images, strict=True):
+            self.add(total, area, core, image)
+        return total
+
+    def contributors(self, area: Core) -> list[Core]:
+        return list(itertools.chain(*self.cores_over(self.widened(area))))
+
+    def _shares(self, span: slice, core: slice, end: int) -> NDArray:
+        places, width = (
+            np.arange(span.start, span.stop, dtype=np.float32) + 0.5,
+            self.margin // 2 * 2,
+        )
+        risen = (places - core.start) / width + 0.5 if core.start else np.inf
+        unfallen = (core.stop - places) / width + 0.5 if core.stop < end else np.inf
+        return np.minimum(np.minimum(risen, unfallen), np.ones_like(places))
+
     def wrapped(self, window: NDArray, factor: int) -> NDArray:
         """The periodic tile of a window, which it is a view of."""
         fade = self.margin // factor
@@ -80,3 +151,8 @@ class Tiling:
         window[:, :fade] += (window[:, -fade:] - window[:, :fade]) * weight[:, None]
         window[..., :fade] += (window[..., -fade:] - window[..., :fade]) * weight
         return window[:, :-fade, :-fade]
+
+
+def _moved(area: Core, by: Sequence[int]) -> Core:
+    rows, columns = (slice(s.start + step, s.stop + step) for s, step in zip(area, by, strict=True))
+    return rows, columns

@@ -1,12 +1,29 @@
 """The training config file."""
 
-from typing import Annotated, Literal
+import os
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
-from apertura.methods.network import Architecture
-from apertura.settings import Count, NonNegative, Positive, Settings, Share
+from apertura.errors import InputError, suggestion
+from apertura.methods.manet import network as manet
+from apertura.methods.unrolled import network as unrolled
+from apertura.optics.instrument import PRESETS, load_instrument
+from apertura.psf import network as psf
+from apertura.settings import Count, NonNegative, Positive, Settings, Share, fold_keys
 from apertura.training.mtf_loss import Fit
+
+AnyCase = BeforeValidator(lambda name: str(name).lower())
+
+
+def _beside_config(name: str, info: ValidationInfo) -> str:
+    if name.lower() not in PRESETS and info.context:
+        name = os.fspath(info.context["folder"] / name)
+    load_instrument(name)
+    return name
+
+
+OpticsName = Annotated[str, AfterValidator(_beside_config)]  # a preset or an instrument file
 
 
 class Data(Settings):
@@ -14,29 +31,89 @@ class Data(Settings):
     validation_share: Annotated[Positive, Field(le=0.5)] = 0.06
     crop_px: Annotated[Count, Field(ge=32, le=1024)] = 80
     batch_size: Annotated[Count, Field(le=1024)] = 6  # for each process
-    optics: tuple[str, ...] = ()  # presets or instrument files to favour over random instruments
-    optics_share: Share = 0.4
 
 
 class Optimiser(Settings):
+    algorithm: Annotated[Literal["muon", "adam"], AnyCase] = "muon"
     learning_rate: Annotated[Positive, Field(le=1)] = 0.001
     weight_decay: Annotated[NonNegative, Field(le=1)] = 0.04
+    schedule: Annotated[Literal["plateau", "cosine"], AnyCase] = "plateau"
+    restarts: tuple[Count, ...] = ()  # the schedule starts again after each of these steps
     warmup_steps: Count = 100
-    decay_share: Annotated[Positive, Field(le=1)] = 0.6  # the rate falls to zero over these steps
+    decay_share: Annotated[Positive, Field(le=1)] = 0.6  # a plateau falls to zero over these steps
 
 
 class Loss(Settings):
-    mtf_weight: NonNegative = 0.0  # against the pixels' errors, as shares of the 8-bit range
-    mtf_fit: Annotated[Fit, BeforeValidator(lambda name: str(name).lower())] = "spline"
+    mtf_weight: NonNegative = 0.0
+    mtf_fit: Annotated[Fit, AnyCase] = "spline"
 
 
 class TrainingConfig(Settings):
+    """What the configs of all methods hold."""
+
     version: Literal[1]
+    method: Annotated[str, AnyCase] = "unrolled"
     seed: Annotated[int, Field(strict=True, ge=0)] = 0
     steps: Count
     validate_every: Count = 500  # a checkpoint is saved too
     validation_batches: Count = 24
-    network: Architecture = Architecture()
+    network: Settings
     data: Data = Data()
-    loss: Loss = Loss()
     optimiser: Optimiser = Optimiser()
+
+    @classmethod
+    def kind_of(cls, table: dict[str, Any]) -> type["TrainingConfig"]:
+        method = str(fold_keys(table).get("method", "unrolled")).lower()
+        if method not in CONFIGS:
+            raise InputError(
+                f"There is no method '{method}' to train. {suggestion(method, CONFIGS)}"
+            )
+        return CONFIGS[method]
+
+
+class UnrolledData(Data):
+    optics: tuple[OpticsName, ...] = ()  # to favour over random instruments
+    optics_share: Share = 0.4
+
+
+class UnrolledConfig(TrainingConfig):
+    network: unrolled.Architecture = unrolled.Architecture()
+    data: UnrolledData = UnrolledData()
+    loss: Loss = Loss()
+
+
+class ManetData(Data):
+    optics: OpticsName = "hwang2023"
+    max_noise_variance: Annotated[NonNegative, Field(le=2500)] = 20.0  # in 8-bit levels
+    rim_px: Annotated[int, Field(strict=True, ge=0, le=5)] = 0  # left out of the loss
+
+
+class Stages(Settings):
+    """The last steps of the first two stages. The third runs to the end."""
+
+    estimator_until: Count
+    true_kernels_until: Count
+
+
+class ManetConfig(TrainingConfig):
+    network: manet.Architecture = manet.Architecture()
+    data: ManetData = ManetData()
+    stages: Stages
+    loss: Loss = Loss()
+
+    @model_validator(mode="after")
+    def _stages_in_order(self) -> Self:
+        if self.stages.estimator_until > self.stages.true_kernels_until:
+            raise ValueError("estimator_until is after true_kernels_until. Put them in order")
+        return self
+
+
+class PsfConfig(TrainingConfig):
+    network: psf.Architecture = psf.Architecture()
+
+
+CONFIGS: dict[str, type[TrainingConfig]] = {
+    "unrolled": UnrolledConfig,
+    "manet": ManetConfig,
+    "psf": PsfConfig,
+}

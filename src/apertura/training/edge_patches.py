@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 DIRECTIONS_DEG = (0, 30, 60, 90, 120, 150)  # of the normal; each takes the edges within 15
+RADIUS_PX = 10
 KNOT_PX = 0.5
 MIN_SNR = 4.0
 MIN_STEP = 0.3  # of the target's standard deviation

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from apertura.optics.apertures import Annulus, Circle, Pupil, Rectangle
 from apertura.optics.instrument import Channel, Instrument
-from apertura.optics.transfer import Blur
+from apertura.optics.transfer import Blur, OpticalBlur
 
 SIZE_ERROR = 0.2
 # With these, a pupil 1 mm across cuts off at 0.01 cycles per pixel.
@@ -43,8 +43,10 @@ class Layout:
         else:
             channels = _draw_channels(rng, self.factors, bands)
         return [
-            Blur(channel, factor, rng.uniform(1 - SIZE_ERROR, 1 + SIZE_ERROR, channel.size_count))
-            for channel, factor in zip(channels, self.factors, strict=True)
+            OpticalBlur(
+                c, pixel_px=factor, size=1 + rng.uniform(-SIZE_ERROR, SIZE_ERROR, c.size_count)
+            )
+            for c, factor in zip(channels, self.factors, strict=True)
         ]
 
 

@@ -1,7 +1,9 @@
 """The training loop. It reads packed arrays, and runs on whatever Accelerate provides."""
 
 import json
+import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,57 +11,50 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
-from torch import Tensor, nn
+from torch import nn
 from torch.optim import Optimizer
 
 from apertura.errors import InputError
-from apertura.methods.network import UnrolledNetwork
-from apertura.methods.solver import Sensing
-from apertura.methods.storage import load_network, save_network
 from apertura.outputs import staged
 from apertura.training.checkpoints import load_checkpoint, save_checkpoint
-from apertura.training.config import Loss, Optimiser, TrainingConfig
-from apertura.training.mtf_loss import MTFLoss
-from apertura.training.samples import Batch, Sampler
+from apertura.training.config import Optimiser, TrainingConfig
+from apertura.training.crops import Crops
+from apertura.training.recipes.recipe import Draw, Recipe
+from apertura.weights.network import Network
 
 IMAGES = "images.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 WEIGHTS = "weights.safetensors"
 LOG = "log.jsonl"
 
-MAX_GRADIENT = 0.03  # about twice the usual norm
-RIM_PX = 3  # left out of the loss: crops wrap around here, which real scenes never do
+ADAM_BETAS = (0.9, 0.99)
 
 Record = dict[str, Any]
 
 
 def run(
+    recipe: Recipe,
     config: TrainingConfig,
     folder: Path,
     accelerator: Accelerator,
-    start_from: Path | None,
     report: Callable[[Record], None],
 ) -> list[Record]:
     """Train on the images packed in `folder`, from its checkpoint if it has one."""
-    torch.manual_seed(config.seed)
-    network = load_network(start_from) if start_from else UnrolledNetwork(config.network)
-    network.to(accelerator.device)
+    network = recipe.to(accelerator.device).network
     optimisers = _optimisers(network, config.optimiser)
     log: list[Record] = []
     if (folder / CHECKPOINT).exists():
         log = load_checkpoint(folder / CHECKPOINT, network, optimisers)["log"]
     done, seconds = (log[-1]["step"], log[-1]["seconds"]) if log else (0, 0.0)
 
-    parallel = accelerator.prepare(network)
-    sampler = Sampler(folder / IMAGES, config.data, validation=False)
-    held_out = Sampler(folder / IMAGES, config.data, validation=True)
+    parallel = accelerator.prepare(recipe)
+    crops, held_out = (Crops(folder / IMAGES, validation) for validation in (False, True))
     started, losses = time.monotonic() - seconds, []
     for step in range(done + 1, config.steps + 1):
         # Seeding by the step is what lets a resumed run repeat an unbroken one.
-        batch = sampler.batch([config.seed, step, 0], accelerator.process_index)
-        loss = _loss(*_restore(parallel, batch.to(accelerator.device)), config.loss)
+        loss = parallel(crops, _draw([config.seed, step, 0], accelerator.process_index), step)
         accelerator.backward(loss)
-        if not nn.utils.clip_grad_norm_(network.parameters(), MAX_GRADIENT).isfinite():
+        if not nn.utils.clip_grad_norm_(network.parameters(), recipe.max_gradient).isfinite():
             raise InputError(f"Training diverged at step {step}. Lower learning_rate and resume.")
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = learning_rate(step, config)
@@ -71,7 +66,7 @@ def run(
             log.append({
                 "step": step,
                 "loss": float(np.mean(losses)),
-                "validation_psnr_db": _validate(network, held_out, config, accelerator),
+                **_validate(recipe, held_out, config, accelerator),
                 "learning_rate": learning_rate(step, config),
                 "seconds": round(time.monotonic() - started, 1),
             })  # fmt: skip
@@ -83,62 +78,57 @@ def run(
 
 
 def learning_rate(step: int, config: TrainingConfig) -> float:
-    """A linear rise, a plateau, and a linear fall to zero."""
+    """From each restart: a linear rise, then a cosine, or a plateau and a line, down to zero."""
     settings = config.optimiser
-    fall = (config.steps + 1 - step) / (settings.decay_share * config.steps)
-    return settings.learning_rate * min(step / settings.warmup_steps, 1, fall)
+    start = max((s for s in settings.restarts if s < step), default=0)
+    end = min(s for s in (*settings.restarts, config.steps) if s >= step)
+    left = (end + 1 - step) / (end - start)
+    if settings.schedule == "cosine":
+        fall = math.sin(math.pi / 2 * left) ** 2
+    else:
+        fall = left / settings.decay_share
+    return settings.learning_rate * min((step - start) / settings.warmup_steps, 1, fall)
 
 
 def _optimisers(network: nn.Module, settings: Optimiser) -> list[Optimizer]:
-    """Muon for the convolutions' kernels, and Adam for the rest."""
-    kernels = [p for name, p in network.named_parameters() if name.endswith("matrix")]
-    others = [p for name, p in network.named_parameters() if not name.endswith("matrix")]
-    decay = settings.weight_decay
-    return [
-        torch.optim.Muon(kernels, weight_decay=decay, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, weight_decay=decay, betas=(0.9, 0.99)),
-    ]
+    """Muon, if chosen, for the kernels that are kept as matrices, and Adam for the rest."""
+    kernels, others, decay = list[nn.Parameter](), list[nn.Parameter](), settings.weight_decay
+    for name, parameter in network.named_parameters():
+        by_muon = settings.algorithm == "muon" and name.endswith("matrix")
+        (kernels if by_muon else others).append(parameter)
+    adam = torch.optim.AdamW(others, weight_decay=decay, betas=ADAM_BETAS, foreach=True)
+    if not kernels:
+        return [adam]
+    return [torch.optim.Muon(kernels, weight_decay=decay, adjust_lr_fn="match_rms_adamw"), adam]
 
 
-def _restore(network: nn.Module, batch: Batch) -> tuple[Tensor, Tensor]:
-    """The restored crops and their truth, as shares of the 8-bit range."""
-    restored = network(Sensing(batch.model, batch.noise), batch.frames)
-    inner, unit = np.s_[..., RIM_PX:-RIM_PX, RIM_PX:-RIM_PX], batch.contrast / 255
-    return restored[inner] * unit, batch.truth[inner] * unit
-
-
-def _loss(restored: Tensor, truth: Tensor, settings: Loss) -> Tensor:
-    """Each sample's RMS error, which PSNR rewards, plus the mean absolute one, which SSIM does."""
-    errors = (restored - truth).flatten(1)
-    loss = (errors.square().mean(1) + 1e-8).sqrt().mean() + 0.5 * errors.abs().mean()
-    if settings.mtf_weight:
-        loss = loss + settings.mtf_weight * MTFLoss(settings.mtf_fit)(restored, truth)
-    return loss
+def _draw(seed: list[int], process: int) -> Draw:
+    return np.random.default_rng(seed), np.random.default_rng([*seed, process + 1])
 
 
 @torch.no_grad()
 def _validate(
-    network: nn.Module, sampler: Sampler, config: TrainingConfig, accelerator: Accelerator
-) -> float:
-    """The mean PSNR of the held-out images' batches, which are the same every time."""
-    total = torch.zeros((), device=accelerator.device)
-    for index in range(config.validation_batches)[
-        accelerator.process_index :: accelerator.num_processes
-    ]:
-        batch = sampler.batch([config.seed, 0, index])
-        restored, truth = _restore(network, batch.to(accelerator.device))
-        total -= 10 * (restored - truth).square().mean().log10()
-    return float(accelerator.reduce(total, "sum")) / config.validation_batches
+    recipe: Recipe, crops: Crops, config: TrainingConfig, accelerator: Accelerator
+) -> dict[str, float]:
+    """The mean scores of the held-out images' batches, which are the same every time."""
+    count = math.ceil(config.validation_batches / accelerator.num_processes)
+    first, totals = accelerator.process_index * count, Counter[str]()
+    for index in range(first, first + count):
+        totals.update(recipe.scores(crops, _draw([config.seed, 0, index], 0)))
+    return {
+        f"validation_{name}": float(accelerator.reduce(total, "mean")) / count
+        for name, total in totals.items()
+    }
 
 
 def _save(
     folder: Path,
-    network: UnrolledNetwork,
+    network: Network,
     optimisers: list[Optimizer],
     config: TrainingConfig,
     log: list[Record],
 ) -> None:
-    save_network(folder / WEIGHTS, network, {"config": config.model_dump(), "scores": log[-1]})
+    network.save(folder / WEIGHTS, {"config": config.model_dump(), "scores": log[-1]})
     with staged(folder / LOG) as draft:
         draft.write_text("".join(json.dumps(record) + "\n" for record in log))
     save_checkpoint(folder / CHECKPOINT, network, optimisers, {"log": log})

@@ -7,7 +7,13 @@ from torch import Tensor, nn
 
 from apertura.errors import InputError, suggestion
 from apertura.quality.mtf.bessel import bessel_mtf, newton_fit
-from apertura.training.edge_patches import DIRECTIONS_DEG, KNOT_PX, EdgePatches, find_patches
+from apertura.training.edge_patches import (
+    DIRECTIONS_DEG,
+    KNOT_PX,
+    RADIUS_PX,
+    EdgePatches,
+    find_patches,
+)
 
 Fit = Literal["spline", "bessel"]
 FITS = ("spline", "bessel")
@@ -26,7 +32,7 @@ class MTFLoss(nn.Module):
         radius_px: Of the round patches.
     """
 
-    def __init__(self, fit: Fit = "spline", radius_px: int = 10) -> None:
+    def __init__(self, fit: Fit = "spline", radius_px: int = RADIUS_PX) -> None:
         super().__init__()
         if fit not in FITS:
             raise InputError(f"There is no fit '{fit}'. {suggestion(fit, FITS)}")

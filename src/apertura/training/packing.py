@@ -11,30 +11,13 @@ from PIL import Image
 from scipy import fft, special
 
 from apertura.errors import InputError
-from apertura.methods.storage import write_tensors
 from apertura.optics.transfer import frequencies
 from apertura.scenes.rasters import read_raster
+from apertura.weights.files import write_tensors
 
-SUFFIXES = {".png", ".tif", ".tiff", ".jpg", ".jpeg", ".jp2"}
 ZOOMS = (1.0, 0.7, 0.5)  # reduced copies are sharper, and soft truth teaches a network to stay soft
 HALF_SHARP_DB = -8.8  # well-focused aerial tiles measure about -7 dB, and soft ones -11 dB
 MAX_PACKED_BYTES = 8 * 2**30
-
-
-def list_images(folder: Path) -> list[Path]:
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Give --data a folder of images.")
-    paths = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
-    )
-    if len(paths) < 2:
-        raise InputError(
-            f"{folder} holds {len(paths)} images ({', '.join(sorted(SUFFIXES))}). "
-            "Training and validation need at least one each."
-        )
-    return paths
 
 
 def held_out(paths: list[Path], share: float, seed: int) -> set[Path]:

@@ -2,21 +2,31 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from accelerate import Accelerator
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from apertura.errors import InputError
-from apertura.methods.storage import FORMAT_VERSION, load_network
-from apertura.optics.instrument import PRESETS, load_instrument
 from apertura.outputs import check_outputs, staged
+from apertura.scenes.folders import list_images
 from apertura.training import loop, packing
 from apertura.training.config import TrainingConfig
+from apertura.training.recipes.manet import ManetRecipe
+from apertura.training.recipes.psf import PsfRecipe
+from apertura.training.recipes.recipe import Recipe
+from apertura.training.recipes.unrolled import UnrolledRecipe
+from apertura.weights.files import FORMAT_VERSION
+from apertura.weights.network import Weights
 
 IDENTITY = "run.json"
+RECIPES: dict[str, Callable[[Any], Recipe]] = {
+    "unrolled": UnrolledRecipe,
+    "manet": ManetRecipe,
+    "psf": PsfRecipe,
+}
 
 
 def train(
@@ -24,14 +34,13 @@ def train(
     data: Path,
     folder: Path,
     *,
-    start_from: Path | None = None,
+    start_from: Weights | None = None,
     report: Callable[[loop.Record], None] = lambda record: None,
 ) -> list[loop.Record]:
     """Train on the images under `data`, or resume the run in `folder`. Returns the run's log."""
-    config = _read_config(config_path)
-    if start_from and load_network(start_from).architecture != config.network:
-        raise InputError(f"{start_from} has another architecture. Make [network] match it.")
-    paths = packing.list_images(data)
+    config = TrainingConfig.read(config_path)
+    recipe = _start(config, start_from)
+    paths = list_images(data, least=2)
     identity = _identity(config, data, paths)
     resuming = (folder / IDENTITY).exists()
     if resuming:
@@ -40,7 +49,9 @@ def train(
         raise InputError(f"{folder} holds files that training would replace. Choose a new folder.")
     check_outputs([folder / IDENTITY], [], overwrite=True)
 
-    accelerator = Accelerator()
+    # A stage may train only a part of the network.
+    sharing = DistributedDataParallelKwargs(find_unused_parameters=True)
+    accelerator = Accelerator(kwargs_handlers=[sharing])
     if accelerator.is_main_process and not (resuming and (folder / loop.IMAGES).exists()):
         validation = packing.held_out(paths, config.data.validation_share, config.seed)
         packing.pack(paths, validation, config.data.crop_px, folder / loop.IMAGES)
@@ -49,21 +60,20 @@ def train(
             record = {"version": FORMAT_VERSION, **identity, "validation": names}
             draft.write_text(json.dumps(record, indent=1))
     accelerator.wait_for_everyone()
-    log = loop.run(config, folder, accelerator, start_from, report)
+    log = loop.run(recipe, config, folder, accelerator, report)
     accelerator.end_training()
     return log
 
 
-def _read_config(path: Path) -> TrainingConfig:
-    """The config, with its instrument files found beside it and checked."""
-    config = TrainingConfig.read(path)
-    optics = tuple(
-        name if name.lower() in PRESETS else os.fspath(path.parent / name)
-        for name in config.data.optics
-    )
-    for name in optics:
-        load_instrument(name)
-    return config.model_copy(update={"data": config.data.model_copy(update={"optics": optics})})
+def _start(config: TrainingConfig, weights: Weights | None) -> Recipe:
+    torch.manual_seed(config.seed)
+    recipe = RECIPES[config.method](config)
+    if weights:
+        network = type(recipe.network).load(weights)
+        if network.description["architecture"] != recipe.network.description["architecture"]:
+            raise InputError(f"{weights} has another architecture. Make [network] match it.")
+        recipe.network.load_state_dict(network.state_dict())
+    return recipe
 
 
 def _identity(config: TrainingConfig, data: Path, paths: list[Path]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from skimage.measure import points_in_poly
 
 from apertura.arrays import as_bands
 from apertura.errors import InputError
+from apertura.progress import tracked
 from apertura.quality.mtf import refusals
 from apertura.quality.mtf.brightness import Brightness
 from apertura.quality.mtf.edge import FIGURES, Edge, Interval, Model, choose_model, measure
@@ -128,7 +129,8 @@ def search(image: NDArray, brightness: Brightness, fit: Model) -> Survey:
         whole = [tried(Region.box("whole image", 0, 0, *shape))]
         if whole[0].edge:
             return Survey(whole)
-    candidates = enumerate(find_candidates(image, brightness), 1)
+    places = list(find_candidates(image, brightness))
+    candidates = enumerate(tracked(places, "Measuring edges", len(places)), 1)
     findings = [tried(Region(f"edge {number}", [found.corners])) for number, found in candidates]
     if not findings and not whole:
         raise InputError("No straight edge with plain sides was found. Mark one with --roi.")

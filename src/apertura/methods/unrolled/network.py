@@ -10,11 +10,14 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from apertura.methods.prior import BANDS, Prior
+from apertura.bands import BANDS
 from apertura.methods.solver import Evidence, Sensing, Solver
+from apertura.methods.unrolled.prior import Prior
 from apertura.optics.scene import scene_power
 from apertura.optics.spectra import frequencies_of, to_image, to_spectrum
 from apertura.settings import Count, Settings
+from apertura.weights.network import Network
+from apertura.weights.precision import fast_dtype
 
 KNOTS = 8  # of each stage's variance, as a function of frequency
 PROBE_RADII = (0.04, 0.08, 0.12, 0.16, 0.2, 0.25, 0.3, 0.37, 0.45)
@@ -45,22 +48,16 @@ class Stage:
         return (spectrum - grey).mul_(self.colour_gain).add_(grey)
 
 
-def fast_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 where the hardware multiplies it natively."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
-    return torch.bfloat16 if native else torch.float32
-
-
-class UnrolledNetwork(nn.Module):
+class UnrolledNetwork(Network):
     """Restores `(batch, 3 or 1, rows, columns)` periodic scenes of unit contrast.
 
     The instrument reaches the network in two ways. The solves hold its exact model. And a summary
     of which frequencies it resolves sets how far each solve trusts the prior, and the prior's
     gains and thresholds. So one set of weights serves any frames, apertures, noise and scale.
     """
+
+    method = "unrolled"
+    built_from = {"architecture": Architecture}  # noqa: RUF012
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()

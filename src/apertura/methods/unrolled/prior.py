@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-BANDS = 3
+from apertura.bands import BANDS
+
 STRIDE = 4  # image sides must be multiples of this
 
 Memory = tuple[Tensor, Tensor]  # features at half and quarter resolution, passed between stages

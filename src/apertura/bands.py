@@ -1,0 +1,32 @@
+"""Any number of bands, for networks that take three."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+BANDS = 3
+MIN_CORRELATION = 0.7  # bands less alike than this mislead each other
+
+
+def band_groups(correlation: NDArray) -> list[list[int]]:
+    """Cover the bands with threes that are alike, and single bands that are like no other."""
+    left, groups = list(range(len(correlation))), []
+    while left:
+        band = left[0]
+        alike = [int(b) for b in np.argsort(-correlation[band], kind="stable") if b != band]
+        alike = [b for b in alike if correlation[band, b] >= MIN_CORRELATION]
+        alike.sort(key=lambda other: other not in left)
+        groups.append(sorted([band, *alike, band][:BANDS]) if alike else [band])
+        left = [b for b in left if b not in groups[-1]]
+    return groups
+
+
+def regrouped(groups: Sequence[list[int]], results: Sequence[Tensor]) -> Tensor:
+    """The bands in their order, each from the first group's result that has it."""
+    bands: dict[int, Tensor] = {}
+    for group, result in zip(groups, results, strict=True):
+        bands = dict(zip(group, result, strict=True)) | bands
+    return torch.stack([bands[band] for band in sorted(bands)])

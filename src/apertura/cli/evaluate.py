@@ -1,0 +1,154 @@
+"""`apertura evaluate`."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from apertura.cli import options
+from apertura.cli.terminal import as_json_text, manners, print_table, say
+from apertura.errors import InputError
+from apertura.outputs import check_outputs, staged
+from apertura.text import number
+
+# Each figure's heading and format.
+SCORES = {
+    "psnr_db": ("PSNR (dB)", ".2f"),
+    "ssim": ("SSIM", ".4f"),
+    "edge_db": ("edge measure (dB)", ".2f"),
+    "edge_mtf": ("edge MTF", ".3f"),
+    "seconds": ("time (s)", ".2f"),
+}
+DESIGNS = {
+    "collecting_area_m2": ("area (m2)", "#.3g"),
+    "gsd_m": ("GSD (m)", "#.3g"),
+    "snr": ("SNR", ".0f"),
+    "psnr_db": SCORES["psnr_db"],
+    "ssim": SCORES["ssim"],
+    "raw_rer": ("raw RER", ".2f"),
+    "rer": ("restored RER", ".2f"),
+    "niirs": ("NIIRS", ".1f"),
+    "seconds": SCORES["seconds"],
+}
+IMPROVEMENTS = [f"{name}_improvement_percent" for name in ("psnr", "ssim", "edge")]
+
+
+def evaluate(
+    folder: options.Folder,
+    optics: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME|FILE.toml", help="hwang2023 by default. Repeat it to compare designs."
+        ),
+    ] = None,
+    method: Annotated[list[str] | None, Option(help="A method to run. May be repeated.")] = None,
+    weights: Annotated[
+        list[str] | None, Option(metavar="FILE|NAME", help="Weights to run too. May be repeated.")
+    ] = None,
+    examples: options.Examples = None,
+    scale: options.Scale = 1,
+    blind: Annotated[bool, Option("--blind", help="Do not tell the methods the optics.")] = False,
+    seed: options.Seed = 0,
+    size_error: options.SizeError = 0.0,
+    altitude_km: options.Altitude = None,
+    reflectance: options.Reflectance = 0.5,
+    sun_elevation_deg: options.SunElevation = 45.0,
+    plot: options.Plot = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Simulate captures of a folder, and score methods, weights or designs on the same ones.
+
+    \b
+    Examples:
+      apertura evaluate images --method wiener --method unrolled --weights run/weights.safetensors
+      apertura evaluate images --optics a.toml --optics b.toml --altitude-km 500 --plot ab.png
+    """
+    options.check_ending(plot, options.FIGURE)
+
+    from apertura.experiments.trial import Conditions, Entrant, run_trial
+    from apertura.optics.instrument import load_instrument
+    from apertura.optics.radiometry import Lighting
+    from apertura.reports.trial_tables import design_record, trial_record
+    from apertura.scenes.folders import list_images, read_examples
+
+    paths, library = list_images(folder), read_examples(examples)
+    check_outputs(filter(None, [plot]), paths, overwrite)
+    designs = {name: load_instrument(name) for name in optics or ["hwang2023"]}
+    if len({bool(design.channels[0].radiometry) for design in designs.values()}) > 1:
+        raise InputError("Only some of the designs have radiometry. Give it to all, or to none.")
+    usual = ["unrolled"] if len(designs) > 1 else ["wiener", "unrolled"]
+    entrants = [Entrant.named(name, library) for name in method or ([] if weights else usual)]
+    entrants += map(Entrant.of_weights, weights or [])
+    lighting = Lighting(reflectance, sun_elevation_deg)
+
+    with manners(quiet, as_json):
+        conditions = Conditions(seed, scale, size_error, blind, lighting)
+        trial = run_trial(paths, designs, entrants, conditions, shown=1)
+        record = trial_record(trial)
+        record["designs"] = {n: design_record(d, lighting, altitude_km) for n, d in designs.items()}
+        if plot:
+            from apertura.reports.trial_figure import draw_trial
+
+            with staged(plot) as draft:
+                draw_trial(draft, record, trial.samples[0])
+        if as_json:
+            print(as_json_text(record))
+            return
+        if len(designs) > 1 or altitude_km:
+            _print_designs(record)
+        else:
+            _print_scores(record)
+        print_differences(record)
+
+
+def _print_scores(record: dict[str, Any]) -> None:
+    print_table(
+        ["method", *(heading for heading, _ in SCORES.values()), "improvements (%)"],
+        (
+            [
+                row["method"],
+                *cells(row, SCORES),
+                ", ".join(number(row[n], "+.1f") for n in IMPROVEMENTS),
+            ]
+            for row in record["results"]
+        ),
+    )
+    say("Improvements are in PSNR, SSIM and edge measure, over one frame enlarged bilinearly.")
+    say(f"Edge MTF is at 0.25 cycles/px. The truth's is {number(record['truth_edge_mtf'], '.3f')}.")
+
+
+def _print_designs(record: dict[str, Any]) -> None:
+    print_table(
+        ["optics", "method", *(heading for heading, _ in DESIGNS.values())],
+        (
+            [row["optics"], row["method"], *cells(record["designs"][row["optics"]] | row, DESIGNS)]
+            for row in record["results"]
+        ),
+        names=2,
+    )
+    for name, design in record["designs"].items():
+        if design["why_no_niirs"]:
+            say(f"No NIIRS by GIQE 5 for {name}: {design['why_no_niirs']}.")
+    if not any(design["snr"] for design in record["designs"].values()):
+        say("With no radiometry in the instrument files, every design was given the same noise.")
+
+
+def cells(row: dict[str, Any], columns: dict[str, tuple[str, str]]) -> list[str]:
+    return [number(row[name], style) for name, (_, style) in columns.items()]
+
+
+def print_differences(record: dict[str, Any]) -> None:
+    count, cropped = len(record["images"]), record["cropped_images"]
+    say(f"Means over {count} image(s), {cropped} of them cropped to whole pixels of every frame.")
+    rows = []
+    for pair in record["differences"]:
+        key = "method" if pair["of"]["optics"] == pair["less"]["optics"] else "optics"
+        rows.append([f"{pair['of'][key]} less {pair['less'][key]}"])
+        for name, (_, style) in SCORES.items():
+            mean, high = pair[name]["mean"], pair[name]["interval"][1]
+            doubt = f" +/- {high - mean:{style}}" if high >= mean else ""
+            rows[-1].append(number(mean, "+" + style) + doubt)
+    if rows:
+        say()
+        print_table(["paired difference, 95%", *(heading for heading, _ in SCORES.values())], rows)

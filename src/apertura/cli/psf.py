@@ -1,0 +1,99 @@
+"""`apertura psf`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from apertura.cli import options
+from apertura.cli.terminal import as_json_text, manners, print_table, say
+from apertura.outputs import check_outputs, staged
+from apertura.text import number
+
+
+def psf(
+    images: Annotated[list[Path], Argument(help="Rasters. With optics or manet, one capture's.")],
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="The GeoTIFF to write. Several are numbered: NAME-1.tif."),
+    ] = None,
+    method: Annotated[str, Option(help="auto, examples, lucy, edges, psf-bp or manet.")] = "auto",
+    scale: options.Scale = 1,
+    examples: options.Examples = None,
+    shape: Annotated[str, Option(help="With examples: gaussian or pillbox.")] = "gaussian",
+    optics: options.AnyOptics = None,
+    weights: options.Weights = None,
+    nodata: options.Nodata = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Find each image's PSF, and write it as a raster that `restore --psf` reads.
+
+    \b
+    Examples:
+      apertura psf soft.tif -o psf.tif
+      apertura psf soft.tif --method examples --examples sharp_images --scale 2
+    """
+    options.check_ending(output, options.GEOTIFF)
+    files = [output] if output else []
+    if output and len(images) > 1:
+        files = [output.with_stem(f"{output.stem}-{i + 1}") for i in range(len(images))]
+    check_outputs(files, [*images, *map(Path, filter(None, [optics, weights]))], overwrite)
+
+    from apertura.estimation import Estimator
+    from apertura.scenes.captures import open_capture
+    from apertura.scenes.psf_files import write_psf
+
+    with manners(quiet, as_json):
+        estimator = Estimator.checked(len(images), method, scale, examples, shape, weights, optics)
+        if estimator.plan:
+            psfs = estimator.of_capture(
+                open_capture(images, estimator.plan.instrument, nodata).sources
+            )
+        else:
+            psfs = [estimator.of_image(open_capture([i], None, nodata).sources[0]) for i in images]
+        with ExitStack() as outputs:
+            for file, found in zip(files, psfs, strict=False):
+                write_psf(outputs.enter_context(staged(file)), found.kernel, scale)
+
+        records: list[dict[str, Any]] = [
+            {
+                "image": str(image),
+                "output": str(files[index]) if files else None,
+                "sigma_px": found.sigma_px,
+                "doubt_px": found.doubt_px,
+                "shift_px": found.shift_px,
+                "bands": [
+                    dict(zip(("widest_px", "narrowest_px", "angle_deg"), band, strict=True))
+                    for band in found.axes.tolist()
+                ],
+            }
+            for index, (image, found) in enumerate(zip(images, psfs, strict=True))
+        ]
+        if as_json:
+            print(as_json_text({"method": method.lower(), "scale": scale, "psfs": records}))
+            return
+        _print_psfs(records)
+        if files:
+            say(f"Wrote {', '.join(map(str, files))}.")
+
+
+def _print_psfs(records: list[dict[str, Any]]) -> None:
+    rows = [
+        [
+            record["image"],
+            f"{record['sigma_px']:.2f}",
+            number(record["doubt_px"], ".2f"),
+            "{:+.2f}, {:+.2f}".format(*record["shift_px"]),
+            str(index + 1) if len(record["bands"]) > 1 else "all",
+            "{widest_px:.2f} x {narrowest_px:.2f}".format(**band),
+            f"{band['angle_deg']:.0f}" if band["widest_px"] > band["narrowest_px"] + 0.01 else "-",
+        ]
+        for record in records
+        for index, band in enumerate(record["bands"])
+    ]
+    print_table(
+        ["image", "sigma (px)", "doubt", "shift dy, dx", "band", "axes (px)", "angle"], rows
+    )

@@ -1,0 +1,1 @@
+"""The default method: exact Fourier solves, alternating with a learned prior."""

@@ -1,0 +1,81 @@
+"""What an instrument passes, from its design alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from apertura.optics.apertures import extents_mm
+from apertura.optics.instrument import Channel, Instrument
+from apertura.optics.transfer import OpticalBlur
+
+GAP_MTF = 0.01
+SAMPLES = 241  # each way
+
+
+@dataclass(frozen=True)
+class Passband:
+    """One channel at one wavelength, in its own pixels.
+
+    Attributes:
+        cutoffs, q: Along the pupil's length, and across its narrowest width.
+        mtf_nyquist: Along the rows and down the columns, pixel included.
+    """
+
+    wavelength_nm: float
+    cutoffs: tuple[float, float]
+    q: tuple[float, float]
+    mtf_nyquist: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The best channel's MTF, pixel included, over a square of cycles per finest pixel."""
+
+    frequencies: NDArray
+    mtf: NDArray
+
+    @property
+    def reach(self) -> float:
+        """The highest frequency that passes in any direction."""
+        return float(self._radii[self.mtf >= GAP_MTF].max())
+
+    @property
+    def gaps(self) -> NDArray:
+        return (self.mtf < GAP_MTF) & (self._radii <= self.reach)
+
+    @property
+    def gap_share(self) -> float:
+        return float(self.gaps[self._radii <= self.reach].mean())
+
+    @property
+    def _radii(self) -> NDArray:
+        return np.hypot(self.frequencies[:, None], self.frequencies)
+
+
+def passbands(channel: Channel) -> list[Passband]:
+    angles = np.arange(0, 180, 0.05)
+    narrowest = angles[extents_mm(channel.pupil, angles).argmin()]
+    sides_mm = extents_mm(channel.pupil, np.array([narrowest + 90, narrowest]))
+    mtfs = abs(OpticalBlur(channel).otf(np.array([0, 0.5]), np.array([0.5, 0]))) * np.sinc(0.5)
+    found = []
+    for nm, (across, down) in zip(channel.wavelength_nm, mtfs.tolist(), strict=True):
+        high, low = (sides_mm * channel.ifov_rad / (nm * 1e-6)).tolist()
+        found.append(Passband(nm, (high, low), (1 / high, 1 / low), (across, down)))
+    return found
+
+
+def channel_blurs(instrument: Instrument, oversampling: float = 1) -> list[OpticalBlur]:
+    """As designed, on the finest channel's grid or on one this much finer."""
+    pairs = zip(instrument.channels, instrument.pixel_ratios, strict=True)
+    return [OpticalBlur(channel, pixel_px=ratio * oversampling) for channel, ratio in pairs]
+
+
+def coverage(instrument: Instrument) -> Coverage:
+    blurs = channel_blurs(instrument)
+    f = np.linspace(-1.05, 1.05, SAMPLES) * max(blur.cutoff for blur in blurs)
+    mtfs = (
+        abs(blur.otf(f[:, None], f)).mean(0) * abs(np.outer(*[np.sinc(blur.pixel_px * f)] * 2))
+        for blur in blurs
+    )
+    return Coverage(f, np.max(list(mtfs), 0))

@@ -1,0 +1,1 @@
+"""Estimators of the PSF, for images that come with no optics."""

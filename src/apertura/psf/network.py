@@ -1,0 +1,74 @@
+"""The network that reads a window's blur and noise from its features."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from apertura.psf import features
+from apertura.settings import Count, Settings
+from apertura.weights.network import Network
+
+MAX_SIGMA_PX = 3.5  # of the frame's pixels, in training
+
+
+class Architecture(Settings):
+    width: Annotated[Count, Field(le=2048)] = 160
+    blocks: Annotated[Count, Field(le=16)] = 2
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Medians and the mean absolute errors expected of them, each as `(windows, directions)`.
+
+    Attributes:
+        sigma_px: In the frame's pixels, the widest Gaussian that can be undone with no overshoot.
+        log_noise: Of the white noise that would do as much harm as the window's noise and
+            compression, at the frequencies that undoing the blur amplifies.
+    """
+
+    sigma_px: Tensor
+    sigma_doubt: Tensor
+    log_noise: Tensor
+    noise_doubt: Tensor
+
+
+class BlurNetwork(Network):
+    """Reads every direction with the same weights, given the other directions beside it."""
+
+    method = "psf"
+    built_from = {"architecture": Architecture}  # noqa: RUF012
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture, width = architecture, architecture.width
+        self.head = nn.Linear(3 * features.COUNT + 1, width)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                nn.LayerNorm(width),
+                nn.Linear(width, 2 * width),
+                nn.SiLU(),
+                nn.Linear(2 * width, width),
+            )
+            for _ in range(architecture.blocks)
+        )
+        self.tail = nn.Linear(width, 4)
+
+    def forward(self, windows: Tensor, scale: int) -> Reading:
+        """Read `(windows, WINDOW_PX, WINDOW_PX)` of a scene `scale` times finer than they are."""
+        own, unit = features.describe(windows)
+        diagonal = (own.roll(1, 1) + own.roll(-1, 1)) / 2
+        fineness = torch.full_like(own[..., :1], math.log2(scale))
+        x = self.head(torch.cat([own, own.roll(2, 1) - own, diagonal - own, fineness], 2))
+        for block in self.blocks:
+            x = x + block(x)
+        sigma, sigma_doubt, noise, noise_doubt = self.tail(x).unbind(2)
+        return Reading(
+            1 + sigma / 2,
+            0.01 + 0.2 * (sigma_doubt / 2).exp(),
+            noise - 2 + unit.log()[:, None],
+            0.01 + 0.3 * (noise_doubt / 2).exp(),
+        )

@@ -1,0 +1,41 @@
+"""The parts of a frame that an estimator looks at."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from apertura.calibrate.noise import noise_of_flattest
+from apertura.calibrate.windows import choose_windows
+from apertura.errors import InputError
+from apertura.optics.frames import Frame, Window, shared_shape
+
+MIN_SIDE_PX = 48
+MIN_SIGNAL_TO_NOISE = 3.0  # in power, between cells of 4 px
+MIN_DETAIL = 1e-3  # of the frame's spread
+
+
+def textured_windows(frame: Frame, side: int, count: int) -> Window:
+    """`(windows, bands, side, side)` of the frame's own pixels, mirrored if it is smaller."""
+    frame = replace(frame, ratio=1, turn=1)
+    rows, columns = shared_shape([frame])
+    if min(rows, columns) < MIN_SIDE_PX:
+        raise InputError(
+            f"{frame.name} is {columns} x {rows} px, too small to show its blur. "
+            f"Give at least {MIN_SIDE_PX} px each way, or give its PSF or optics."
+        )
+    windows = replace(choose_windows([frame], side, count), shape=(side, side)).read(frame)
+    cells = windows.values[..., : side // 4 * 4, : side // 4 * 4]
+    cells = cells.reshape(*cells.shape[:2], side // 4, 4, -1, 4).mean((3, 5))
+    bends = sum(np.mean(np.diff(cells, 2, axis) ** 2, (2, 3)) for axis in (2, 3)) * 16 / 12
+    if (bends < MIN_SIGNAL_TO_NOISE * noise_of_flattest(windows) ** 2 + MIN_DETAIL**2).all():
+        raise InputError(
+            f"{frame.name} is too flat to show its blur. Give an image with edges or texture, "
+            "or give its PSF or optics."
+        )
+    return windows
+
+
+def busiest_plane(frame: Frame, side: int) -> NDArray:
+    """The mean of the bands, over the best square of up to this side."""
+    return textured_windows(frame, min(side, *frame.pixels.shape[1:]), 1).values[0].mean(0)

@@ -1,0 +1,120 @@
+"""The report of a restoration. Its size does not grow with the scene."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from apertura.arrays import with_nans
+from apertura.calibrate.windows import choose_windows
+from apertura.jobs import Finished, Job
+from apertura.optics import marks
+from apertura.quality.transfer import RADII
+from apertura.reports.pages import figure_uri, picture_uri, write_page
+from apertura.reports.pictures import as_rgb, stretch
+from apertura.reports.verdict import judge
+from apertura.scenes.assessment import MEASURED, Assessment, assess
+from apertura.scenes.rasters import RasterPixels
+from apertura.scenes.solving import SceneSolver
+from apertura.scenes.tiles import Tiling
+
+CROPS, CROP_PX = 3, 240
+FIGURE_INCHES = (5.0, 4.0)
+
+
+def write_restoration_page(path: Path, job: Job, result: Finished) -> None:
+    solver, assessment = result.solver, assess(result.solver)
+    figures = result.calibration.figures() | {"residual": result.residual.tolist()}
+    side = 2 * min(round(3 * max(blur.width_px for blur in result.calibration.blurs)) + 2, 64) + 1
+    frames = [
+        {
+            "name": file.name,
+            "psf": _psf_picture(blur.psf(side)),
+            **{k: v[i] for k, v in figures.items()},
+        }
+        for i, (file, blur) in enumerate(zip(job.frames, result.calibration.blurs, strict=True))
+    ]
+    write_page(
+        path,
+        "restoration.html",
+        title=job.output.name,
+        version=version("apertura"),
+        method=solver.method,
+        scale=solver.scale,
+        shape=solver.shape,
+        verdict=judge(job, result, assessment),
+        crops=_crops(solver, RasterPixels(job.output)),
+        frames=frames,
+        psf_px=side,
+        assessment=assessment,
+        mtf=figure_uri(_draw_mtf(assessment)),
+        coverage=figure_uri(_draw_coverage(assessment.resolved)),
+        misfit=figure_uri(_draw_misfit(result.misfit, solver.tiling)),
+    )
+
+
+def _crops(solver: SceneSolver, output: RasterPixels) -> list[dict[str, Any]]:
+    """Well-textured places that hardly overlap, in one finest frame and in the output."""
+    scale, found = solver.scale, solver.calibration
+    index = next(i for i, frame in enumerate(solver.frames) if frame.factor == 1)
+    first, frame = (found.levelled(solver.frames)[i] for i in (0, index))
+    windows, crops = choose_windows(solver.frames, CROP_PX // scale), list[dict[str, Any]]()
+    for corner in windows.corners:
+        start, stop = scale * corner, scale * (corner + windows.shape)
+        if len(crops) == CROPS or any(
+            (abs(start - c["corner"]) < 0.8 * CROP_PX).all() for c in crops
+        ):
+            continue
+        window = frame.read(corner + found.cuts_px[index] // scale, windows.shape)
+        before = np.where(
+            window.marks & marks.ABSENT, np.nan, window.values * first.unit + first.level
+        )
+        after = with_nans(output[:, start[0] : stop[0], start[1] : stop[1]])
+        before = before.repeat(scale, 1).repeat(scale, 2)[:, : after.shape[1], : after.shape[2]]
+        pictures = (picture_uri(as_rgb(image, stretch(after))) for image in (before, after))
+        crops.append({"corner": start, **dict(zip(("before", "after"), pictures, strict=True))})
+    return crops
+
+
+def _psf_picture(psf: NDArray) -> str:
+    plane = psf.mean(0).clip(0)
+    return picture_uri(colormaps["magma"]((plane / plane.max()) ** 0.5)[..., :3])
+
+
+def _draw_mtf(assessment: Assessment) -> Figure:
+    figure = Figure(FIGURE_INCHES, layout="constrained")
+    axes = figure.subplots()
+    axes.plot(RADII, assessment.mtf_before, color="0.45", label="before: one frame")
+    axes.plot(RADII[1:], assessment.mtf_after[1:], linewidth=2, label="after")
+    axes.set(xlabel="cycles per output pixel", ylabel="MTF", xlim=(0, 0.5), ylim=(0, None))
+    axes.grid(alpha=0.3)
+    axes.legend()
+    return figure
+
+
+def _draw_coverage(resolved: NDArray) -> Figure:
+    half = np.fft.fftshift(resolved, 0)
+    whole = np.hstack([half[::-1, :0:-1], half])
+    figure = Figure(FIGURE_INCHES, layout="constrained")
+    axes, extent = figure.subplots(), (-0.5, 0.5, 0.5, -0.5)
+    drawn = axes.imshow(whole, cmap="Blues", vmin=0, vmax=1, extent=extent)
+    if whole.min() < MEASURED < whole.max():
+        across, down = (np.linspace(-0.5, 0.5, n) for n in whole.shape[::-1])
+        axes.contour(across, down, whole, [MEASURED], colors=["darkorange"], linewidths=2)
+    axes.set(xlabel="cycles per pixel, across", ylabel="cycles per pixel, down")
+    figure.colorbar(drawn, label="share that the frames measured")
+    return figure
+
+
+def _draw_misfit(misfit: NDArray, tiling: Tiling) -> Figure:
+    figure = Figure(FIGURE_INCHES, layout="constrained")
+    axes, (rows, columns) = figure.subplots(), tiling.output
+    height, width = np.multiply(misfit.shape, tiling.core) / tiling.cells
+    drawn = axes.imshow(misfit, cmap="inferno", vmin=0, vmax=3, extent=(0, width, height, 0))
+    axes.set(xlabel="column", ylabel="row", xlim=(0, columns), ylim=(rows, 0), facecolor="0.85")
+    figure.colorbar(drawn, label="misfit over noise", extend="max")
+    return figure

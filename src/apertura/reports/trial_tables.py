@@ -1,0 +1,48 @@
+"""A trial as plain data, for JSON and tables."""
+
+from typing import Any
+
+import numpy as np
+
+from apertura.experiments.trial import Trial
+from apertura.optics.instrument import Instrument
+from apertura.optics.radiometry import Lighting, signal_to_noise
+from apertura.quality.giqe import rate, raw_rers
+
+COMPARED = ("psnr_db", "ssim", "edge_db", "edge_mtf", "seconds")
+
+
+def trial_record(trial: Trial) -> dict[str, Any]:
+    rows = [
+        {"optics": row.design, "method": row.entrant, **row.means, "per_image": row.scores}
+        for row in trial.rows
+    ]
+    differences = [
+        {
+            "of": {"optics": later.design, "method": later.entrant},
+            "less": {"optics": earlier.design, "method": earlier.entrant},
+            **{
+                name: {"mean": (d := later.less(earlier, name)).mean, "interval": d.interval}
+                for name in COMPARED
+            },
+        }
+        for later, earlier in trial.pairs
+    ]
+    record = {"images": trial.images, "cropped_images": trial.cropped, "results": rows}
+    return record | {"differences": differences, "truth_edge_mtf": trial.truth_edge_mtf}
+
+
+def design_record(
+    design: Instrument, lighting: Lighting, altitude_km: float | None
+) -> dict[str, Any]:
+    """The signal-to-noise ratio and the raw RER are means over the finest channels."""
+    finest = [c for c, factor in zip(design.channels, design.factors, strict=True) if factor == 1]
+    lit, rating = all(channel.radiometry for channel in finest), rate(design, lighting, altitude_km)
+    return {
+        "collecting_area_m2": sum(channel.area_m2 for channel in design.channels),
+        "gsd_m": 1000 * altitude_km * finest[0].ifov_rad if altitude_km else None,
+        "snr": float(np.mean([signal_to_noise(c, lighting) for c in finest])) if lit else None,
+        "raw_rer": float(np.mean([raw_rers(channel) for channel in finest])),
+        "niirs": rating.niirs,
+        "why_no_niirs": rating.reason or None,
+    }

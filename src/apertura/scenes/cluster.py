@@ -1,0 +1,86 @@
+"""Solves tiles on a Dask cluster. The workers read the frames themselves."""
+
+import itertools
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from apertura.errors import InputError, missing_extra
+from apertura.scenes.scheduling import Scheduler
+from apertura.scenes.solving import SceneSolver, Tile
+from apertura.scenes.tiles import Core
+
+try:
+    import distributed
+except ImportError as error:
+    raise missing_extra("dask") from error
+
+MAX_WORKERS = 256
+TILES_AHEAD = 3  # for each thread; finished ones wait in the cluster's memory
+WORKER_WAIT_S = 60
+
+
+@contextmanager
+def on_cluster(address: str | None, workers: int | None) -> Iterator[Scheduler]:
+    """A scheduler on the cluster at this address, or else on a new one on this machine."""
+    with ExitStack() as stack:
+        if address:
+            client = stack.enter_context(_connected(address))
+        else:
+            client = stack.enter_context(stack.enter_context(_local(workers or 0)).get_client())
+        yield lambda solver, cores: _solve(client, solver, cores)
+
+
+def _connected(address: str) -> distributed.Client:
+    try:
+        client = distributed.Client(address, timeout=10, set_as_default=False)
+        client.wait_for_workers(1, WORKER_WAIT_S)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler with workers answers at {address}. "
+            "Start them, and give the address as tcp://HOST:PORT."
+        ) from error
+    return client
+
+
+def _local(workers: int) -> distributed.LocalCluster:
+    if not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"There are {workers} workers. Choose from 1 to {MAX_WORKERS}.")
+    return distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        # Whoever can reach a cluster can run code on it: hence loopback, and keys of its own.
+        host="127.0.0.1",
+        security=True,
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        memory_limit=None,
+        env={"GDAL_CACHEMAX": "256"},
+        silence_logs=logging.CRITICAL,
+    )
+
+
+def _solve(
+    client: distributed.Client, solver: SceneSolver, cores: Sequence[Core]
+) -> Iterator[tuple[Core, Tile]]:
+    # As a task's result, the solver is sent to each worker once, and outlives the loss of any.
+    shared = client.submit(_itself, solver, pure=False)
+    futures = (client.submit(_tile, shared, core, pure=False) for core in cores)
+    ahead = TILES_AHEAD * max(sum(client.nthreads().values()), 1)
+    running = distributed.as_completed(list(itertools.islice(futures, ahead)), loop=client.loop)
+    for future in running:
+        running.update(list(itertools.islice(futures, 1)))
+        try:
+            yield future.result()
+        except (distributed.KilledWorker, distributed.client.FutureCancelledError) as error:
+            raise OSError(
+                "The cluster lost its workers. The same command resumes the job"
+            ) from error
+
+
+def _itself(solver: SceneSolver) -> SceneSolver:
+    return solver
+
+
+def _tile(solver: SceneSolver, core: Core) -> tuple[Core, Tile]:
+    return core, solver.solve(core)

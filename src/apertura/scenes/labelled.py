@@ -1,0 +1,109 @@
+"""Frames as xarray DataArrays, and a lazy result with their coordinates."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from affine import Affine
+from numpy.typing import NDArray
+
+from apertura.arrays import LazyPixels, as_pixels
+from apertura.errors import InputError, missing_extra
+from apertura.optics.instrument import Instrument
+from apertura.optics.intake import Source
+from apertura.scenes.footprints import shared_footprints
+from apertura.scenes.georeferencing import Georeferencing
+from apertura.scenes.solving import SceneSolver
+from apertura.scenes.tiles import Core
+
+try:
+    import dask
+    import dask.array
+    import xarray
+    from dask.delayed import delayed
+except ImportError as error:
+    raise missing_extra("xarray") from error
+
+NODATA_KEYS = ("_FillValue", "missing_value", "nodata")
+
+
+class LabelledPixels(LazyPixels):
+    def __init__(self, array: xarray.DataArray) -> None:
+        self.array, self.dtype = array, array.dtype
+        self.shape = (*(1,) * (array.ndim == 2), *array.shape)  # type: ignore[assignment]
+        self._nodata = [array.attrs[k] for k in NODATA_KEYS if array.attrs.get(k) is not None]
+
+    def __getitem__(self, where: tuple[slice, slice, slice]) -> NDArray:
+        # This runs within a task, which must not wait for others.
+        values = self.array[where[-self.array.ndim :]].compute(scheduler="synchronous").data
+        values = values.reshape(self.shape[0], *values.shape[-2:])
+        return np.ma.masked_where(np.isin(values, self._nodata), values) if self._nodata else values
+
+
+def as_sources(
+    arrays: Sequence[xarray.DataArray], instrument: Instrument | None, names: Sequence[str] | None
+) -> list[Source]:
+    """The frames over the ground that they share by their coordinates."""
+    names = names or [f"Frame {i + 1}" for i in range(len(arrays))]
+    arrays = [a.transpose(..., "y", "x") if {"y", "x"} <= set(a.dims) else a for a in arrays]
+    shapes = [as_pixels(LabelledPixels(a), n).shape[1:] for a, n in zip(arrays, names, strict=True)]
+    footprints = shared_footprints(list(map(_place, arrays, names)), shapes, instrument, names)
+    return [
+        Source(name, LabelledPixels(array[..., *own.window.toslices()]), own.pixel_size, own.turn)
+        for array, name, own in zip(arrays, names, footprints, strict=True)
+    ]
+
+
+def lazy_image(solver: SceneSolver, first: Source) -> xarray.DataArray:
+    """One task for each tile, with the first frame's attributes on a finer grid."""
+    assert isinstance(first.pixels, LabelledPixels)
+    like, shared = first.pixels.array, delayed(solver, pure=False, traverse=False)
+    tiling = solver.tiling
+    images = {str(core): delayed(_image, pure=False)(shared, core) for core in tiling.cores}
+
+    def chunk(core: Core) -> dask.array.Array:
+        parts = [images[str(neighbour)] for neighbour in tiling.contributors(core)]
+        shape = solver.shape[0], *(span.stop - span.start for span in core)
+        return dask.array.from_delayed(delayed(tiling.blend)(core, parts), shape, np.float32)
+
+    data = dask.array.block([[list(map(chunk, row)) for row in tiling.rows]])
+
+    spatial, place = like.dims[-2:], _place(like, first.name)
+    coords = {
+        k: c.variable.copy() for k, c in like.coords.items() if not set(c.dims) & set(spatial)
+    }
+    if grid := place.regridded(1 / (solver.frames[0].ratio * solver.scale)).transform:
+        for dim, start, step, count in zip(
+            spatial, (grid.f, grid.c), (grid.e, grid.a), solver.shape[1:], strict=True
+        ):
+            values = start + step * (np.arange(count) + 0.5)
+            coords[dim] = xarray.Variable([dim], values, like[dim].attrs)
+        for mapping in (c for c in coords.values() if "GeoTransform" in c.attrs):
+            mapping.attrs["GeoTransform"] = " ".join(map(str, grid.to_gdal()))
+    attrs = {k: v for k, v in like.attrs.items() if not str(k).startswith((*NODATA_KEYS, "STATIS"))}
+    image = xarray.DataArray(
+        data if like.ndim == 3 else data[0], coords, like.dims, like.name, attrs
+    )
+    image.encoding = {k: v for k, v in like.encoding.items() if k == "grid_mapping"}
+    image.attrs["_FillValue"] = np.nan
+    return image
+
+
+def _image(solver: SceneSolver, core: Core) -> NDArray:
+    return solver.solve(core).image
+
+
+def _place(array: xarray.DataArray, name: str) -> Georeferencing:
+    texts = (c.attrs["crs_wkt"] for c in array.coords.values() if "crs_wkt" in c.attrs)
+    place = Georeferencing(next(texts, None))
+    if not all(dim in array.coords for dim in array.dims[-2:]):
+        return place
+    terms = []
+    for dim in array.dims[-2:]:
+        values = array[dim].to_numpy().astype(float)
+        step = (values[-1] - values[0]) / max(len(values) - 1, 1)
+        if not step or not np.allclose(np.diff(values), step, rtol=0.05):
+            raise InputError(f"The {dim} coordinates of {name} are uneven. Resample it to a grid.")
+        terms.append((values[0] - step / 2, step))
+    (top, height), (left, width) = terms
+    return replace(place, transform=Affine(width, 0, left, 0, height, top))

@@ -1,0 +1,72 @@
+"""Random crops of packed images."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from apertura.bands import BANDS
+from apertura.errors import InputError
+from apertura.training.edge_patches import RADIUS_PX, find_patches
+from apertura.weights.files import read_tensors
+
+CELL_PX = 64  # each may give one edge in each direction
+MAX_TRIES = 1000
+
+
+class Crops:
+    """Draws `(BANDS, side, side)` crops in 8-bit levels, from one side of the validation split."""
+
+    def __init__(self, packed: Path, validation: bool) -> None:
+        arrays, description = read_tensors(packed, "images")
+        entries = [e for e in description["entries"] if e["validation"] == validation]
+        self._images = [arrays[entry["name"]].numpy() for entry in entries]
+        weights = np.array([entry["weight"] for entry in entries])
+        self._odds = weights / weights.sum()
+        self._edges: dict[int, NDArray] = {}
+
+    def anywhere(self, rng: Generator, side: int) -> NDArray:
+        image = self._images[rng.choice(len(self._images), p=self._odds)]
+        top, left = (int(rng.integers(max(n - side, 0) + 1)) for n in image.shape[1:])
+        return _cut(rng, image, top, left, side)
+
+    def at_edge(self, rng: Generator, side: int, rim_px: int) -> NDArray:
+        """A crop that holds a clean edge, clear of its rim as far as the image allows."""
+        for index in rng.choice(len(self._images), MAX_TRIES, p=self._odds):
+            image = self._images[index]
+            if index not in self._edges:
+                self._edges[index] = _clean_edges(image)
+            if len(self._edges[index]):
+                inset = min(rim_px + RADIUS_PX, side // 2 - 1)
+                corner = rng.choice(self._edges[index]) - rng.integers(inset, side - inset, 2)
+                top, left = corner.clip(0, np.maximum(np.subtract(image.shape[1:], side), 0))
+                return _cut(rng, image, top, left, side)
+        raise InputError("The images show next to no clean edges. Add built-up or farmed ground.")
+
+
+def _cut(rng: Generator, image: NDArray, top: int, left: int, side: int) -> NDArray:
+    """Neighbouring bands of a square, in any orientation. A small image is mirrored to fill it."""
+    first = rng.integers(max(len(image) - BANDS, 0) + 1)
+    picked = (first + np.arange(BANDS)) % len(image)
+    crop = image[picked, top : top + side, left : left + side].astype(np.float32)
+    crop = np.pad(crop, [(0, 0), *((0, side - n) for n in crop.shape[1:])], "symmetric")
+    return np.rot90(crop[..., :: rng.choice([-1, 1])], int(rng.integers(4)), (1, 2))
+
+
+def edge_cells(grey: torch.Tensor) -> torch.Tensor:
+    """`(rows, columns, side, side)` squares, which overlap so that every edge can show in one."""
+    side = min(CELL_PX, *grey.shape)
+    return grey.unfold(0, side, side - 2 * RADIUS_PX).unfold(1, side, side - 2 * RADIUS_PX)
+
+
+def _clean_edges(image: NDArray) -> NDArray:
+    """`(edges, 2)` rows and columns of the places that the MTF loss can measure."""
+    cells, places = edge_cells(torch.from_numpy(image).float().mean(0)), []
+    stride = cells.shape[-1] - 2 * RADIUS_PX
+    for row, strip in enumerate(cells):
+        patches = find_patches(strip, RADIUS_PX)
+        rows, columns = (axis.float().mean(1) for axis in (patches.rows, patches.columns))
+        places.append(torch.stack([rows + row * stride, columns + patches.samples * stride], 1))
+    return torch.cat(places).round().long().numpy()

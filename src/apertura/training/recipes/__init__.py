@@ -1,0 +1,1 @@
+"""What each learned model is trained on, and how it is scored."""

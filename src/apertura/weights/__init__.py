@@ -1,0 +1,1 @@
+"""Learned networks on disk and on the processor, and the weights that are shipped."""
