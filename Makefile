@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs lock
+.PHONY: demo test lint docs bench lock
 
 demo: .venv/installed
 	$(BIN)/apertura demo -o demo --overwrite
 
 test: .venv/installed
 	$(BIN)/pytest
+
+bench: .venv/installed
+	$(BIN)/python benchmarks/speed.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ from apertura import InputError, load_instrument, restore, simulate
 from apertura.methods.manet.estimator import MAConv, MANet
 from apertura.methods.manet.network import Architecture, HwangNetwork, KernelCode
 from apertura.optics.coverage import channel_blurs
+from apertura.optics.instrument import PRESETS
 from apertura.training import loop, runs
 from apertura.training.config import TrainingConfig
 from apertura.training.crops import Crops
@@ -181,3 +182,11 @@ def test_the_psf_command_writes_each_frames_kernel(run, capture, by_manet):
     assert code == 0
     np.testing.assert_allclose([p["shift_px"] for p in json.loads(out)["psfs"]], by_manet.shifts_px)
     assert [read(f"k-{n}.tif").sum() for n in (1, 2, 3, 4)] == pytest.approx([1] * 4)
+
+
+def test_optics_that_the_network_cannot_take_are_refused(run, edgy):
+    swapped = PRESETS["hwang2023"].read_text().replace("= 550\npixel", "= 5500\npixel")
+    Path("mine.toml").write_text(swapped)
+    Path("tiny.toml").write_text(TINY.replace("crop_px", 'optics = "mine.toml", crop_px'))
+    code, _, err = run("train", "tiny.toml", "--data", edgy, "-o", "run")
+    assert (code, "Reorder the channels" in err) == (2, True)

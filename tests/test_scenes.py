@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import rasterio
 import rioxarray
@@ -28,7 +29,7 @@ NAMES = ["wide.tif", "n0.tif", "n120.tif", "n240.tif"]
 RESTORE = ["restore", *NAMES, "--optics", "hwang2023"]
 SHARP = ["--psf", "psf.tif", "--method", "wiener"]
 SMALL_TILES = (
-    "from apertura import cli, scenes; import apertura.scenes.tiles as t; t.CORE_PX = 1; cli.main()"
+    "from apertura import cli; import apertura.scenes.tiles as t; t.CORE_PX = 1; cli.main()"
 )
 
 
@@ -39,7 +40,7 @@ def drawn():
 
 @pytest.fixture
 def files(run, drawn, monkeypatch):
-    """A capture of 16 tiles."""
+    """A capture of 25 tiles."""
     monkeypatch.setattr(tiles, "CORE_PX", 1)
     monkeypatch.setattr(geotiff, "BLOCK_PX", 256)
     for name, frame, size in zip(NAMES, drawn.frames, (5, 1, 1, 1), strict=True):
@@ -75,7 +76,8 @@ def test_files_and_arrays_are_tiled_alike_and_show_no_seam(whole, drawn, monkeyp
     monkeypatch.setattr(tiles, "CORE_PX", 500)
     one = restore(drawn.frames, optics="hwang2023").image
     assert psnr(tiled, drawn.truth) == pytest.approx(psnr(one, drawn.truth), abs=0.02)
-    assert abs(np.diff(tiled - one)[:, 30:-30, 30:-30]).mean(1).max() < 0.5
+    steps = np.diff(tiled - one, axis=1)[:, 30:-30, 30:-30].mean(2)
+    assert abs(steps).max() < 0.25
 
 
 def test_tags_say_how_the_output_was_made(whole, drawn):
@@ -184,8 +186,6 @@ def test_partial_alpha_is_kept(run, scene, point):
 
 
 def test_local_workers_listen_on_loopback_and_give_the_same_result(run, whole, monkeypatch):
-    import psutil
-
     solve, addresses = cluster._solve, set()
 
     def watched(*arguments):

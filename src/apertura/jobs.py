@@ -77,12 +77,14 @@ def run(job: Job, scheduling: AbstractContextManager[Scheduler] | None = None) -
         times.append(time.perf_counter())
 
         cores = store.unfinished(solver.tiling.cores)
+        resumed = len(solver.tiling.cores) - len(cores)
         try:
             with scheduling or nullcontext(on_threads) as solve:
                 for core, tile in tracked(solve(solver, cores), "Restoring", len(cores)):
                     store.save(core, tile)
         except InputError:
-            store.remove()
+            if not resumed:
+                store.remove()
             raise
         times.append(time.perf_counter())
 
@@ -98,7 +100,6 @@ def run(job: Job, scheduling: AbstractContextManager[Scheduler] | None = None) -
     seconds = dict(
         zip(("read", "calibrate", "solve", "write"), np.diff(times).tolist(), strict=True)
     )
-    resumed = len(solver.tiling.cores) - len(cores)
     return Finished(solver.calibration, residual, seconds, solver, resumed, misfit)
 
 

@@ -132,14 +132,15 @@ def _calibrate(frames: Sequence[Frame], known_noise: NDArray | None) -> Calibrat
         frames, shifts, views, transfers = _align(frames, windows, shifts - shifts[0], noise)
     gains, clarity = radiometry.measure_gains(views, transfers, noise, equal_gains)
     mixups.check_same_ground(frames, views, transfers, clarity)
-    contrast, _ = radiometry.measure_scene(views, transfers, noise, gains, width_px)
-
-    estimate = likelihood.refine(views, blurs, shifts, noise, gains * contrast)
-    mixups.check_order(frames, views, transfers, estimate, noise, gains * contrast)
-    blurs, shifts = estimate.blurs, estimate.shifts_px
-    transfers = views.transfers(blurs, shifts)
-    gains, _ = radiometry.measure_gains(views, transfers, noise, equal_gains)
     contrast, correlation = radiometry.measure_scene(views, transfers, noise, gains, width_px)
+
+    if len(frames) > 1 or len(blurs[0].size):
+        estimate = likelihood.refine(views, blurs, shifts, noise, gains * contrast)
+        mixups.check_order(frames, views, transfers, estimate, noise, gains * contrast)
+        blurs, shifts = estimate.blurs, estimate.shifts_px
+        transfers = views.transfers(blurs, shifts)
+        gains, _ = radiometry.measure_gains(views, transfers, noise, equal_gains)
+        contrast, correlation = radiometry.measure_scene(views, transfers, noise, gains, width_px)
 
     for i in (i for i, frame in enumerate(frames) if frame.factor > 1 or not noise_is_final[i]):
         prediction = Prediction(views, i, blurs, transfers, noise, gains * contrast)

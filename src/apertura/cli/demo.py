@@ -1,5 +1,6 @@
 """`apertura demo`."""
 
+from dataclasses import asdict
 from importlib import resources
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +10,7 @@ from typer import Argument
 from apertura.cli import options
 from apertura.cli.restore import print_calibration
 from apertura.cli.simulate import record_of
-from apertura.cli.terminal import manners, print_table, say
+from apertura.cli.terminal import as_json_text, manners, print_table, say
 from apertura.outputs import check_outputs, staged_folder
 
 OPTICS = "hwang2023"
@@ -23,6 +24,7 @@ def demo(
     output: options.OutputFolder = Path("demo"),
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
     """Simulate a four-aperture capture of a picture, restore it and draw the result.
@@ -65,6 +67,10 @@ def demo(
         shown = dict(zip(instrument.channel_names, frames, strict=True))
         draw_fusion(draft / FIGURE, shown, result.psfs, titled | {"truth": truth}, limits)
 
+    if as_json:
+        figures = {name: asdict(score) for name, score in scores.items()}
+        print(as_json_text({"files": written, "scores": figures, **result.calibration.figures()}))
+        return
     with manners(quiet):
         print_calibration(names, result)
         error_px = abs(result.shifts_px - capture.shifts_px).max()

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from apertura.cli import options
-from apertura.cli.terminal import manners, say
+from apertura.cli.terminal import as_json_text, manners, say
 
 
 def train(
@@ -16,6 +16,7 @@ def train(
     start_from: Annotated[
         str | None, Option("--from", metavar="FILE|NAME", help="Weights to start from.")
     ] = None,
+    as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
     """Train a network. The same command resumes a stopped run.
@@ -27,9 +28,11 @@ def train(
     """
     from apertura.training import loop, runs
 
-    with manners(quiet):
+    with manners(quiet or as_json):
         log = runs.train(config, data, output, start_from=start_from, report=_print_record)
         say(f"Trained for {log[-1]['step']} steps. Use it with --weights {output / loop.WEIGHTS}")
+    if as_json:
+        print(as_json_text({"weights": str(output / loop.WEIGHTS), "log": log}))
 
 
 def _print_record(record: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
 
 from apertura.errors import InputError, missing_extra
 from apertura.scenes.scheduling import Scheduler
@@ -15,7 +16,6 @@ try:
 except ImportError as error:
     raise missing_extra("dask") from error
 
-MAX_WORKERS = 256
 TILES_AHEAD = 3  # for each thread; finished ones wait in the cluster's memory
 WORKER_WAIT_S = 60
 
@@ -31,21 +31,28 @@ def on_cluster(address: str | None, workers: int | None) -> Iterator[Scheduler]:
         yield lambda solver, cores: _solve(client, solver, cores)
 
 
-def _connected(address: str) -> distributed.Client:
-    try:
-        client = distributed.Client(address, timeout=10, set_as_default=False)
-        client.wait_for_workers(1, WORKER_WAIT_S)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"No Dask scheduler with workers answers at {address}. "
-            "Start them, and give the address as tcp://HOST:PORT."
-        ) from error
-    return client
+@contextmanager
+def _connected(address: str) -> Iterator[distributed.Client]:
+    with ExitStack() as stack:
+        try:
+            client = stack.enter_context(
+                distributed.Client(address, timeout=10, set_as_default=False)
+            )
+            client.wait_for_workers(1, WORKER_WAIT_S)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler with workers answers at {address}. "
+                "Start them, and give the address as tcp://HOST:PORT."
+            ) from error
+        own = version("apertura")
+        if any(
+            theirs != own for theirs in client.run(version, "apertura", on_error="return").values()
+        ):
+            raise InputError(f"Some workers lack Apertura {own}. Install it all over the cluster.")
+        yield client
 
 
 def _local(workers: int) -> distributed.LocalCluster:
-    if not 1 <= workers <= MAX_WORKERS:
-        raise InputError(f"There are {workers} workers. Choose from 1 to {MAX_WORKERS}.")
     return distributed.LocalCluster(
         n_workers=workers,
         threads_per_worker=1,

@@ -1,6 +1,7 @@
 """Finished tiles on disk, from which an interrupted job resumes and the output is assembled."""
 
 import contextlib
+import os
 import zipfile
 from pathlib import Path
 
@@ -19,7 +20,7 @@ class TileStore:
 
     def __init__(self, output: Path, digest: str) -> None:
         self.folder = output.with_name(output.name + SUFFIX)
-        self.draft = self.folder / f"{digest}.part"
+        self.draft = self.folder / f"{digest}-{os.getpid()}.part"
         self._digest = digest
 
     @property

@@ -87,6 +87,16 @@ class ManetData(Data):
     max_noise_variance: Annotated[NonNegative, Field(le=2500)] = 20.0  # in 8-bit levels
     rim_px: Annotated[int, Field(strict=True, ge=0, le=5)] = 0  # left out of the loss
 
+    @model_validator(mode="after")
+    def _one_reference(self) -> Self:
+        first, *others = load_instrument(self.optics).pixel_ratios
+        if first % 1 or set(others) - {1}:
+            raise ValueError(
+                "manet needs the finest pixels in every channel but the first, and a whole "
+                "multiple of them there. Reorder the channels, or train unrolled"
+            )
+        return self
+
 
 class Stages(Settings):
     """The last steps of the first two stages. The third runs to the end."""

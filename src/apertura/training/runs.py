@@ -70,8 +70,10 @@ def _start(config: TrainingConfig, weights: Weights | None) -> Recipe:
     recipe = RECIPES[config.method](config)
     if weights:
         network = type(recipe.network).load(weights)
-        if network.description["architecture"] != recipe.network.description["architecture"]:
-            raise InputError(f"{weights} has another architecture. Make [network] match it.")
+        if network.description != recipe.network.description:
+            raise InputError(
+                f"{weights} is of another size, or for other optics. Make the config match."
+            )
         recipe.network.load_state_dict(network.state_dict())
     return recipe
 
