@@ -47,10 +47,14 @@ class Jury:
         fy, fx = frequencies(self._cells)
         otfs = np.array(np.broadcast_arrays(*(b.otf(fy / cell_px, fx / cell_px) for b in blurs)))
         dy, dx = (shifts_px / cell_px).T[..., None, None, None]
-        otfs = otfs * np.exp(-2j * np.pi * (fy * dy + fx * dx))
+        # A cell is a triangular mean of pixels, which lets through far fewer aliases than a block.
+        sides = np.reshape(self._sides, (-1, 1, 1, 1))
+        pooling = (np.sinc(fy) * np.sinc(fx)) ** 2 / (np.sinc(fy / sides) * np.sinc(fx / sides))
+        otfs = otfs * pooling * np.exp(-2j * np.pi * (fy * dy + fx * dx))
         common = abs(otfs).min(0) * np.exp(-2 * (np.pi * SMOOTHING_CELLS) ** 2 * (fy**2 + fx**2))
         self._equalisers = (common * otfs.conj() / (abs(otfs) ** 2 + 1e-6)).astype(np.complex64)
-        self._noise_gain = np.sqrt(np.mean(abs(self._equalisers) ** 2, (2, 3))) / np.c_[self._sides]
+        passed = abs(self._equalisers) * pooling / sides
+        self._noise_gain = np.sqrt(np.mean(passed**2, (2, 3)))
 
     def outvote(
         self,
@@ -101,11 +105,14 @@ class Jury:
         pooled, present = [], np.zeros((len(windows), len(windows[0].values), rows, columns), bool)
         present[..., RIM_CELLS:-RIM_CELLS, RIM_CELLS:-RIM_CELLS] = True
         for window, side, votes in zip(windows, self._sides, present, strict=True):
-            pooled.append(_cells(window.values, side, rows, columns).mean(-1) / side)
+            whole = np.s_[..., : rows * side, : columns * side]
+            values = torch.from_numpy(window.values[whole])
+            pooled.append(functional.interpolate(values, self._cells, mode="bilinear", antialias=True))
             if window.marks.any():
-                marked = _cells(window.marks, side, rows, columns).sum((1, 4)) > 0
+                strips = window.marks[whole].max(1).reshape(-1, rows, side, columns * side).max(2)
+                marked = strips.reshape(-1, rows, columns, side).max(3) > 0
                 votes &= ~ndimage.maximum_filter(marked, 5, axes=(1, 2))
-        seen = fft.irfft2(fft.rfft2(pooled) * self._equalisers[:, None], self._cells)
+        seen = fft.irfft2(fft.rfft2(torch.stack(pooled).numpy()) * self._equalisers[:, None], self._cells)
         return torch.from_numpy(seen), torch.from_numpy(present)
 
     def _majority(self, seen: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
@@ -118,13 +125,6 @@ class Jury:
         cost, best = torch.stack(costs).min(0)
         speaker = seen[self._candidates].take_along_dim(best[None, :, None], 0)[0]
         return speaker, cost.isfinite()
-
-
-def _cells(stack: NDArray, side: int, rows: int, columns: int) -> NDArray:
-    """Each cell's sums down its columns, along a last axis."""
-    whole = stack[..., : rows * side, : columns * side]
-    down = whole.reshape(*stack.shape[:2], rows, side, -1).sum(3)
-    return down.reshape(*stack.shape[:2], rows, columns, side)
 
 
 def _most(planes: Tensor, reach: int) -> Tensor:

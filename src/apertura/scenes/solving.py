@@ -24,6 +24,7 @@ from apertura.scenes.tiles import Core, Tiling
 # What lies beyond a frame is best filled like a hole, but mirroring it is free. Where less than
 # this share of the output is near a border, the difference is about 0.04 dB or less.
 MIRRORED_SHARE = 0.08
+MIN_RINGING_PX = 1.0  # undoing a narrower blur amplifies too little for a gap to ring
 MAX_MIRRORED_PX = 3  # within the output; a wider strip of mirror image would show as a ghost
 
 
@@ -163,6 +164,8 @@ class SceneSolver:
     def _holes(self) -> int:
         """The marks that make a tile worth filling."""
         found, output = self.calibration, np.divide(self.tiling.output, self.scale)
+        if len(self.frames) == 1 and found.blurs[0].width_px < MIN_RINGING_PX * self.scale:
+            return 0
         lacking = [output - frame.ground for frame in self.frames if frame.factor == 1]
         swing = abs(found.turns - 1).max() * output.max() / 2
         mirrored_px = max(np.max(lacking), abs(found.cuts_px).max() / self.scale + swing)
@@ -192,13 +195,10 @@ class SceneSolver:
 
     def _mended(self, windows: list[Window]) -> tuple[list[Tensor], list[NDArray]]:
         """Each frame's periodic tile with likely values where it is marked, and those marks."""
-        tools, tiles, flags = self._tools, [], []
-        for window, factor in zip(windows, self._factors, strict=True):
-            tile = self.tiling.wrapped(window.values, factor)
-            tiles.append(torch.from_numpy(tile))
-            flags.append(window.marks[:, : tile.shape[1], : tile.shape[2]])
+        tools, wrapped = self._tools, list(map(self.tiling.wrapped, windows, self._factors))
+        tiles, flags = [torch.from_numpy(w.values) for w in wrapped], [w.marks for w in wrapped]
         if tools.jury:
-            stacks = [Window(t.numpy()[None], f[None]) for t, f in zip(tiles, flags, strict=True)]
+            stacks = [Window(tile.values[None], tile.marks[None]) for tile in wrapped]
             tools.jury.outvote(stacks, tools.problem.noise.numpy(), tools.problem.spread)
         if not any(np.bitwise_or.reduce(own, None) & self._holes for own in flags):
             return tiles, flags

@@ -12,6 +12,7 @@ from scipy import fft
 
 from apertura.methods.unrolled import prior
 from apertura.optics.forward import grid_step
+from apertura.optics.frames import Window
 from apertura.optics.transfer import Shape
 
 CORE_PX = 520  # larger tiles fall out of the processor's cache
@@ -144,13 +145,15 @@ class Tiling:
         unfallen = (core.stop - places) / width + 0.5 if core.stop < end else np.inf
         return np.minimum(np.minimum(risen, unfallen), np.ones_like(places))
 
-    def wrapped(self, window: NDArray, factor: int) -> NDArray:
-        """The periodic tile of a window, which it is a view of."""
+    def wrapped(self, window: Window, factor: int) -> Window:
+        """The periodic tile of a window, which it changes and is a view of."""
         fade = self.margin // factor
         weight = np.cos(np.pi / 2 * (np.arange(fade, dtype=np.float32) + 0.5) / fade) ** 2
-        window[:, :fade] += (window[:, -fade:] - window[:, :fade]) * weight[:, None]
-        window[..., :fade] += (window[..., -fade:] - window[..., :fade]) * weight
-        return window[:, :-fade, :-fade]
+        for axis in (1, 2):
+            values, marks = window.values.swapaxes(axis, 2), window.marks.swapaxes(axis, 2)
+            values[..., :fade] += (values[..., -fade:] - values[..., :fade]) * weight
+            marks[..., :fade] |= marks[..., -fade:]
+        return Window(window.values[:, :-fade, :-fade], window.marks[:, :-fade, :-fade])
 
 
 def _moved(area: Core, by: Sequence[int]) -> Core:

@@ -75,13 +75,13 @@ class Prior(nn.Module):
         return _channels_to_planes(self.tail(fine)), (fine, coarse)
 
 
-# The three rearrangements of 2 x 2 blocks below each make one copy, in the order that the next
-# step reads fastest: channels last for convolutions, planes for FFTs.
+# The three rearrangements of 2 x 2 blocks below each leave the order that the next step reads
+# fastest: channels last for convolutions, planes for FFTs.
 
 
 def _pixels_to_channels(x: Tensor) -> Tensor:
-    blocks = x.unflatten(3, (-1, 2)).unflatten(2, (-1, 2)).permute(0, 2, 4, 1, 3, 5)
-    return blocks.flatten(3).permute(0, 3, 1, 2)
+    phases = [x[..., row::2, column::2] for row in range(2) for column in range(2)]
+    return torch.stack(phases, 2).flatten(1, 2).contiguous(memory_format=torch.channels_last)
 
 
 def _channels_to_pixels(x: Tensor) -> Tensor:
