@@ -110,7 +110,7 @@ def test_examples_must_be_given_and_usable(ground, tmp_path):
     for options, message in [
         ({}, "needs examples"),
         ({"examples": tmp_path}, "holds 0 image"),
-        ({"examples": [np.ones((99, 99))]}, "None of the 1 examples"),
+        ({"examples": [np.ones((99, 99))]}, "Too little of the 1 example"),
     ]:
         with pytest.raises(InputError, match=message):
             estimate_psf(ground, method="examples", **options)

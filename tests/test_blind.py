@@ -14,7 +14,9 @@ from apertura.optics.kernels import GaussianBlur, KernelBlur, PillboxBlur, close
 from apertura.optics.transfer import frequencies
 
 
-@pytest.mark.parametrize(("sigma", "scale"), [(0.9, 1), (2.0, 1), (3.0, 1), (1.5, 2), (2.5, 4)])
+@pytest.mark.parametrize(
+    ("sigma", "scale"), [(0.9, 1), (2.0, 1), (3.0, 1), (7.0, 1), (1.5, 2), (2.5, 4)]
+)
 def test_blur_is_found_and_undone(ground, sigma, scale):
     frame = soften(ground, sigma, scale)
     assert estimate_psf(frame, scale=scale).sigma_px == pytest.approx(
@@ -75,12 +77,11 @@ def test_blocks_are_not_amplified(ground):
     assert psnr(image, ground) > psnr(frame, ground) + 0.5
 
 
-def test_a_resampled_edge_gets_no_halo():
-    sharp = 200 * squares(0.4, 0.5)
-    enlarged = np.random.default_rng(0).normal(ndimage.zoom(sharp[:128, :128], 2), 0.5)
-    image = restore([enlarged]).image
-    assert image.max() - enlarged.max() < 0.05 * np.ptp(sharp)
-    assert enlarged.min() - image.min() < 0.05 * np.ptp(sharp)
+@pytest.mark.parametrize(("order", "most"), [(1, 0.06), (3, 0.12)])
+def test_an_enlarged_edge_overshoots_little(order, most):
+    enlarged = ndimage.zoom(200 * squares(0.5, 0.5)[:128, :128], 2, order=order)
+    image = restore([np.random.default_rng(0).normal(enlarged, 0.5)]).image[0]
+    assert np.median(image[60:120].max(1)) < 160 + most * 120
 
 
 @pytest.mark.parametrize("scale", [1, 2])

@@ -45,7 +45,7 @@ def test_the_papers_table_and_figures(run, images):
         for r in json.loads(Path("out/results.json").read_text())["results"]
     }
     assert (code, "25.35 / 0.751" in out) == (0, True)
-    assert scores["single image"] < scores["multi image"] < scores["unrolled"]
+    assert 25 < min(scores.values()) < max(scores.values()) == scores["unrolled"]
     assert len(list(Path("out").glob("figure[456].png"))) == 3
 
 

@@ -190,3 +190,11 @@ def test_optics_that_the_network_cannot_take_are_refused(run, edgy):
     Path("tiny.toml").write_text(TINY.replace("crop_px", 'optics = "mine.toml", crop_px'))
     code, _, err = run("train", "tiny.toml", "--data", edgy, "-o", "run")
     assert (code, "Reorder the channels" in err) == (2, True)
+
+
+def test_on_real_ground_three_frames_beat_one(run, real_data):
+    Path("tiles").mkdir()
+    for path in sorted(real_data.glob("test/*.png"))[::2]:
+        write(f"tiles/{path.stem}.tif", read(path)[:3, :240, :240])
+    out = run("evaluate", "tiles", "--weights", "single", "--weights", "multi", "--json")[1]
+    assert json.loads(out)["differences"][0]["psnr_db"]["mean"] > 0.1

@@ -93,6 +93,13 @@ def quantised(values: NDArray, dtype: str, nodata: float | None = None) -> NDArr
     return stored
 
 
+def blocks_of(windows: NDArray, side: int) -> NDArray:
+    """`(windows, bands, rows, side, columns, side)`."""
+    rows, columns = (length // side for length in windows.shape[2:])
+    whole = windows[..., : rows * side, : columns * side]
+    return whole.reshape(*windows.shape[:2], rows, side, columns, side)
+
+
 def patched(window: NDArray, missing: NDArray | None = None) -> NDArray:
     """The window with each missing value taken from its nearest neighbour, or else zero."""
     missing = np.isnan(window) if missing is None else missing

@@ -24,6 +24,7 @@ MAX_CANDIDATES = 5
 NOISE_TOLERANCE, RANGE_TOLERANCE, SPREAD_TOLERANCE, COARSE_LENIENCE = 4.0, 0.06, 0.04, 3.0
 # A frame that differs a little everywhere, as under wrong optics, is allowed this many times that.
 USUAL_TOLERANCE, MAX_LENIENCE = 7.0, 4.0
+ROUGH_LENIENCE = 2.5
 FRINGE = 0.5  # of the tolerance; that much is outvoted where it adjoins more
 
 
@@ -61,25 +62,27 @@ class Jury:
         windows: Sequence[Window],
         noise: NDArray,
         spread: NDArray | float = 1,
-        level: bool = False,
+        rough: bool = False,
     ) -> bool:
         """Mark what the majority contradicts in `(windows, bands, ...)` stacks. True if anything.
 
         Args:
             noise: `(frames, bands)`.
             spread: The scene's mean absolute deviation in each band.
-            level: Whether the frames have yet to be brought to one gain and offset.
+            rough: Whether calibration is yet to come. The frames are then brought to one gain and
+                offset first, and only a gross difference counts.
         """
         if min(self._cells) <= 2 * RIM_CELLS + 1:
             return False
         seen, present = self._alike(windows)
         noise = noise * self._noise_gain
-        if level:
+        if rough:
             gains, offsets = _gains_and_offsets(seen, present, self._candidates[0])
             seen, noise = (seen - offsets) / gains, noise / gains[:, 0, :, 0, 0].numpy()
         floor = NOISE_TOLERANCE * np.hypot(noise, noise[self._candidates].max(0))
         floor = torch.from_numpy(floor + SPREAD_TOLERANCE * spread).float()[:, None, :, None, None]
         lenience = torch.from_numpy(self._lenience).float()[:, None, None, None]
+        lenience = lenience * (ROUGH_LENIENCE if rough else 1)
 
         def dissent(speaker: Tensor) -> Tensor:
             """Over the tolerance."""
@@ -107,12 +110,16 @@ class Jury:
         for window, side, votes in zip(windows, self._sides, present, strict=True):
             whole = np.s_[..., : rows * side, : columns * side]
             values = torch.from_numpy(window.values[whole])
-            pooled.append(functional.interpolate(values, self._cells, mode="bilinear", antialias=True))
+            pooled.append(
+                functional.interpolate(values, self._cells, mode="bilinear", antialias=True)
+            )
             if window.marks.any():
                 strips = window.marks[whole].max(1).reshape(-1, rows, side, columns * side).max(2)
                 marked = strips.reshape(-1, rows, columns, side).max(3) > 0
                 votes &= ~ndimage.maximum_filter(marked, 5, axes=(1, 2))
-        seen = fft.irfft2(fft.rfft2(torch.stack(pooled).numpy()) * self._equalisers[:, None], self._cells)
+        seen = fft.irfft2(
+            fft.rfft2(torch.stack(pooled).numpy()) * self._equalisers[:, None], self._cells
+        )
         return torch.from_numpy(seen), torch.from_numpy(present)
 
     def _majority(self, seen: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:

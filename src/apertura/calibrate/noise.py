@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
-from skimage.util import view_as_windows
 
+from apertura.arrays import blocks_of
 from apertura.calibrate import aliases
 from apertura.calibrate.views import Views
 from apertura.optics.frames import Window
@@ -17,7 +17,7 @@ FLOOR = 1e-5  # of a frame's spread; float32 resolves no less
 QUIET_SHARE = 0.5
 STOPBAND_SHARE = 0.1
 STOPBAND_CLEARANCE = 1.2  # how much larger than designed an aperture can be, and stay out of it
-BLOCK_PX, FLAT_SHARE = 10, 0.05
+BLOCK_PX, FLAT_SHARE, MAX_MARKED_SHARE = 10, 0.05, 0.15
 NEGLIGIBLE_POWER = 1e-7  # at unit contrast
 
 
@@ -61,16 +61,18 @@ def noise_of_flattest(windows: Window) -> NDArray:
 
     Flatness is judged at a coarser scale than the detail, lest it pick blocks of lucky noise.
     """
-    pixels = np.where(windows.marks, np.nan, windows.values)
-    side = min(BLOCK_PX, *pixels.shape[2:]) // 2 * 2
-    blocks = view_as_windows(pixels, (1, 1, side, side), (1, 1, side, side))
-    blocks = blocks.swapaxes(0, 1).reshape(pixels.shape[1], -1, side, side)
+    side = min(BLOCK_PX, *windows.values.shape[2:]) // 2 * 2
+    blocks, marks = (
+        blocks_of(part, side).transpose(1, 0, 2, 4, 3, 5).reshape(part.shape[1], -1, side, side)
+        for part in (windows.values, windows.marks)
+    )
     detail = np.mean(np.diff(np.diff(blocks, 2, 2), 2, 3) ** 2, (2, 3)) / 36
     halved = blocks.reshape(*blocks.shape[:2], side // 2, 2, side // 2, 2).mean((3, 5))
     busy = sum(np.mean(np.diff(halved, axis=axis) ** 2, (2, 3)) for axis in (2, 3))
-    busy = np.where(detail > 0, busy, np.inf)  # clipped and filled blocks have no noise to show
+    # Clipped and filled blocks have no noise to show.
+    busy = np.where((detail > 0) & (np.mean(marks > 0, (2, 3)) < MAX_MARKED_SHARE), busy, np.inf)
     flattest = np.argsort(busy, 1)[:, : math.ceil(FLAT_SHARE * detail.shape[1])]
-    quietest = np.nan_to_num(np.take_along_axis(detail, flattest, 1))
+    quietest = np.take_along_axis(detail, flattest, 1)
     return np.maximum(np.sqrt(np.median(quietest, 1)), FLOOR)
 
 

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from apertura.arrays import blocks_of
 from apertura.calibrate.jury import Jury
 from apertura.calibrate.windows import Windows
 from apertura.optics import marks
@@ -64,7 +65,7 @@ def look(
     trust = _trust(stacks, factors)
     if noise is not None and len(frames) > 1:
         jury = Jury([frame.blur for frame in frames], left_px, factors, windows.shape)
-        if jury.outvote(stacks, noise, level=True):
+        if jury.outvote(stacks, noise, rough=True):
             trust = _trust(stacks, factors, otherwise=trust)
 
     spectra, means = [], []
@@ -72,7 +73,8 @@ def look(
         stack = window.values
         taper = np.outer(*map(_taper, stack.shape[2:], shift / factor)).astype(np.float32)[None]
         if trust is not None:
-            taper = taper * trust[:, factor // 2 :: factor, factor // 2 :: factor] + 1e-9
+            moved = ndimage.shift(trust, (0, *shift), order=1, mode="nearest")
+            taper = taper * blocks_of(moved[:, None], factor).mean((1, 3, 5)) + 1e-9
         mean = np.einsum("wbrc,wrc->wb", stack, taper / taper.sum((1, 2), keepdims=True))
         stack -= mean[..., None, None]
         stack *= taper[:, None] / np.sqrt(np.mean(taper**2))

@@ -6,18 +6,27 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy import ndimage
 
+from apertura.arrays import blocks_of
 from apertura.bands import band_groups
 from apertura.calibrate.noise import noise_of_flattest
-from apertura.optics.frames import Frame
+from apertura.optics.frames import Frame, Window
 from apertura.optics.kernels import GaussianBlur
+from apertura.optics.scene import contrast_band, scene_power
+from apertura.optics.transfer import frequencies
 from apertura.psf.features import ANGLES, WINDOW_PX
 from apertura.psf.network import BlurNetwork
-from apertura.psf.samples import textured_windows
+from apertura.psf.samples import MIN_SIDE_PX, textured_windows
+from apertura.quality.transfer import tapered_spectrum
 from apertura.weights.network import Weights
 
 WINDOWS, SCREENING_WINDOWS = 16, 4
+BLOCKS_PX, WIDE_PX = (1, 2, 4, 8), 2.6
 CAUTION = 0.5  # restoration undoes a blur this many doubts narrower than the one found
+# Where a blur passes under this much power, the ground may be this much stronger than is usual.
+STOPPED, HEADROOM = 0.03, 2.0
+SCATTER = 1.2  # by which the highest of many readings of white noise exceeds it
 ALIKE_PX, ALIKE_SHARE = 0.1, 0.08  # sigmas that differ by less than their sum count as one
 
 
@@ -50,16 +59,27 @@ class Diagnosis:
 
 
 def diagnose(frame: Frame, scale: int, weights: Weights | None = None) -> Diagnosis:
-    """Read bands that are alike from their mean, which is less noisy, unless their blurs differ."""
-    network, windows = (
-        BlurNetwork.load(weights or "psf"),
-        textured_windows(frame, WINDOW_PX, WINDOWS),
+    """A blur that is wide for the network is read again, from the means of blocks of pixels."""
+    network = BlurNetwork.load(weights or "psf")
+    for block in BLOCKS_PX:
+        windows = textured_windows(frame, WINDOW_PX, WINDOWS, block)
+        found = _diagnose(network, windows, min(scale * block, 4))
+        if found.sigmas_px.max() < WIDE_PX or min(frame.pixels.shape[1:]) < 2 * block * MIN_SIDE_PX:
+            break
+    return Diagnosis(
+        block * found.sigmas_px, block * found.doubt_px, block * found.noise, found.white_share
     )
+
+
+def _diagnose(network: BlurNetwork, windows: Window, scale: int) -> Diagnosis:
+    """Read bands that are alike from their mean, which is less noisy, unless their blurs differ."""
     values, white = windows.values, noise_of_flattest(windows)
-    sigmas, doubt, noise = np.zeros((frame.bands, len(ANGLES))), *np.zeros((2, frame.bands))
+    sigmas, doubt, noise = np.zeros((len(white), len(ANGLES))), *np.zeros((2, len(white)))
     for group in reversed(band_groups(_correlation(values))):
         bands = sorted(set(group))
-        sigmas[bands], doubt[bands], of_mean = _read(network, values[:, bands].mean(1), scale)
+        mean = values[:, bands].mean(1)
+        sigmas[bands], doubt[bands], of_mean = _read(network, mean, scale)
+        of_mean = max(of_mean, _unexplained(mean, sigmas[bands[0]].min() - doubt[bands[0]]))
         noise[bands] = white[bands] * of_mean * len(bands) / np.linalg.norm(white[bands])
         few = values[:SCREENING_WINDOWS]
         if len(bands) > 1 and not _alike([_read(network, few[:, b], scale)[0] for b in bands]):
@@ -95,10 +115,26 @@ def _read(network: BlurNetwork, planes: NDArray, scale: int) -> tuple[NDArray, f
     return sigmas.clamp(min=0).numpy(), float(weights.mean() ** -0.5), float(log_noise.exp())
 
 
+def _unexplained(planes: NDArray, sigma_px: float) -> float:
+    """The noise it takes to account for power that no ground could have sent through this blur.
+
+    An interpolator's echoes and a sensor's stripes lie at a few frequencies, and would ring.
+    """
+    fy, fx = frequencies(planes.shape[1:])
+    passed = np.exp(-4 * (np.pi * max(sigma_px, 0)) ** 2 * (fy**2 + fx**2))
+    power, expected = np.mean(abs(tapered_spectrum(planes)) ** 2, 0), passed * scene_power(fy, fx)
+    seen, likely = (
+        ndimage.uniform_filter(p, 7, mode=("wrap", "mirror")) for p in (power, expected)
+    )
+    strongest = np.max(seen / np.maximum(likely, 1e-30), initial=0, where=contrast_band(fy, fx))
+    excess = (seen - HEADROOM * strongest * likely)[passed < STOPPED]
+    return float(np.sqrt(excess.max(initial=0))) / SCATTER
+
+
 def _correlation(windows: NDArray) -> NDArray:
     """`(bands, bands)`, of detail at a scale that blur and noise both spare."""
-    rows, columns = (side // 4 * 4 for side in windows.shape[2:])
-    cells = windows[..., :rows, :columns].reshape(*windows.shape[:2], rows // 4, 4, -1, 4)
-    detail = np.diff(cells.mean((3, 5))).swapaxes(0, 1).reshape(windows.shape[1], -1)
+    detail = (
+        np.diff(blocks_of(windows, 4).mean((3, 5))).swapaxes(0, 1).reshape(windows.shape[1], -1)
+    )
     detail /= np.linalg.norm(detail, axis=1, keepdims=True) + 1e-20
     return detail @ detail.T

@@ -31,10 +31,10 @@ def example_planes(examples: Sequence[ArrayLike]) -> list[NDArray]:
             planes.append(((plane - plane.mean()) / spread(plane)).astype(np.float32))
         if len(planes) == MAX_PLANES:
             break
-    if not planes:
+    if sum(plane.size for plane in planes) < (2 * MIN_SIDE_PX) ** 2:
         raise InputError(
-            f"None of the {len(images)} examples is usable. Give sharp images of at least "
-            f"{MIN_SIDE_PX} px each way, with detail and with nothing missing."
+            f"Too little of the {len(images)} example(s) is usable. Give sharp images of at least "
+            f"{2 * MIN_SIDE_PX} px each way, with detail and with nothing missing."
         )
     return planes
 

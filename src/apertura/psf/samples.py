@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from apertura.arrays import blocks_of
 from apertura.calibrate.noise import noise_of_flattest
 from apertura.calibrate.windows import choose_windows
 from apertura.errors import InputError
@@ -15,8 +16,8 @@ MIN_SIGNAL_TO_NOISE = 3.0  # in power, between cells of 4 px
 MIN_DETAIL = 1e-3  # of the frame's spread
 
 
-def textured_windows(frame: Frame, side: int, count: int) -> Window:
-    """`(windows, bands, side, side)` of the frame's own pixels, mirrored if it is smaller."""
+def textured_windows(frame: Frame, side: int, count: int, block: int = 1) -> Window:
+    """`(windows, bands, side, side)` of the frame's pixels or their blocks, mirrored to fill."""
     frame = replace(frame, ratio=1, turn=1)
     rows, columns = shared_shape([frame])
     if min(rows, columns) < MIN_SIDE_PX:
@@ -24,9 +25,12 @@ def textured_windows(frame: Frame, side: int, count: int) -> Window:
             f"{frame.name} is {columns} x {rows} px, too small to show its blur. "
             f"Give at least {MIN_SIDE_PX} px each way, or give its PSF or optics."
         )
-    windows = replace(choose_windows([frame], side, count), shape=(side, side)).read(frame)
-    cells = windows.values[..., : side // 4 * 4, : side // 4 * 4]
-    cells = cells.reshape(*cells.shape[:2], side // 4, 4, -1, 4).mean((3, 5))
+    chosen = choose_windows([frame], side * block, count)
+    windows = replace(chosen, shape=(side * block, side * block)).read(frame)
+    if block > 1:
+        values, marks = (blocks_of(part, block) for part in (windows.values, windows.marks))
+        return Window(values.mean((3, 5)), marks.max((3, 5)))
+    cells = blocks_of(windows.values, 4).mean((3, 5))
     bends = sum(np.mean(np.diff(cells, 2, axis) ** 2, (2, 3)) for axis in (2, 3)) * 16 / 12
     if (bends < MIN_SIGNAL_TO_NOISE * noise_of_flattest(windows) ** 2 + MIN_DETAIL**2).all():
         raise InputError(

@@ -106,4 +106,5 @@ def _place(array: xarray.DataArray, name: str) -> Georeferencing:
             raise InputError(f"The {dim} coordinates of {name} are uneven. Resample it to a grid.")
         terms.append((values[0] - step / 2, step))
     (top, height), (left, width) = terms
-    return replace(place, transform=Affine(width, 0, left, 0, height, top))
+    transform = Affine(width, 0, left, 0, height, top)
+    return place if transform.is_identity else replace(place, transform=transform)
