@@ -4,6 +4,7 @@ from helpers import channel, circle, instrument, rectangle
 from scipy import ndimage
 
 from apertura import InputError, load_instrument, simulate
+from apertura.calibrate import turns
 from apertura.calibrate.capture import calibrate
 from apertura.optics.intake import as_frames, as_sources
 
@@ -86,3 +87,10 @@ def test_a_frame_of_other_ground_is_refused_by_name(capture, odd):
     frames = [f[:, ::-1] if i == odd else f for i, f in enumerate(capture.frames)]
     with pytest.raises(InputError, match=f"Frame {odd + 1} does not show the same ground"):
         calibrated(frames)
+
+
+def test_a_turn_is_fitted_on_a_symmetric_grid_of_windows_despite_an_outlier():
+    places = 100 * np.add.outer([-1, 0, 1], [-1j, 0, 1j]).ravel()
+    shifts = 2 - 1j + 0.007j * places + 9 * (places == 0)
+    fit = turns._fit(places, shifts, least=0)
+    assert (fit.move, fit.turn) == pytest.approx((2 - 1j, 0.007j))

@@ -20,6 +20,7 @@ from apertura.optics.transfer import Blur
 
 MAX_ROUNDS = 3
 MAX_TURNING_ROUNDS = 5
+TURNING_WINDOW_PX = 128
 MIN_TURNING_SIDE_PX = 160  # in a smaller scene, a slight turn moves no pixel far
 
 
@@ -174,19 +175,20 @@ def _align(
     """The frames with their turns taken out, with their shifts, views and transfers then."""
     blurs, side = [frame.blur for frame in frames], min(shared_shape(frames))
 
-    def seen(windows: Windows, noise: NDArray | None) -> tuple[Views, list[NDArray]]:
-        views = look(frames, windows, shifts, noise)
-        return views, views.transfers(blurs, shifts)
-
-    if side >= MIN_TURNING_SIDE_PX:
-        # A turn shows only between windows that lie well apart.
-        apart = choose_windows(frames, min(side / 2.5, max(128, side / 20), SIDE_PX))
-        for _ in range(MAX_TURNING_ROUNDS):
-            local_shifts = register(*seen(apart, None), noise, each_window=True)
-            found = measure_turns(frames, apart, local_shifts)
-            turns = zip(frames, found.factors, strict=True)
-            frames = [replace(frame, turn=frame.turn * factor) for frame, factor in turns]
-            if not found.significant:
-                break
-            shifts = shifts + found.moves_px
-    return frames, shifts, *seen(windows, noise)
+    # A turn shows only between windows that lie well apart.
+    apart = windows
+    if MIN_TURNING_SIDE_PX <= side < 4 * min(windows.shape):
+        apart = choose_windows(frames, min(side / 2.5, TURNING_WINDOW_PX))
+    for _ in range(MAX_TURNING_ROUNDS * (side >= MIN_TURNING_SIDE_PX)):
+        views = look(frames, apart, shifts, noise)
+        transfers = views.transfers(blurs, shifts)
+        found = measure_turns(frames, apart, register(views, transfers, noise, each_window=True))
+        if apart is windows and (found.factors == 1).all():
+            return frames, shifts, views, transfers
+        turns = zip(frames, found.factors, strict=True)
+        frames = [replace(frame, turn=frame.turn * factor) for frame, factor in turns]
+        if not found.significant:
+            break
+        shifts = shifts + found.moves_px
+    views = look(frames, windows, shifts, noise)
+    return frames, shifts, views, views.transfers(blurs, shifts)

@@ -63,9 +63,12 @@ def _fit(places: NDArray, shifts: NDArray, least: float) -> _Fit:
     misses = abs(left - _median(left))
     kept = misses <= 4 * np.median(misses) + 1e-9
     places, shifts = places[kept], shifts[kept]
-    turn, move = np.polyfit(places, shifts, 1)
+    apart = places - places.mean()
+    leverage = np.vdot(apart, apart).real
+    turn = np.vdot(apart, shifts) / leverage
+    move = shifts.mean() - turn * places.mean()
     scatter = np.sum(abs(shifts - move - turn * places) ** 2) / max(2 * len(places) - 4, 1)
-    error = np.sqrt(scatter / np.sum(abs(places - places.mean()) ** 2))
+    error = np.sqrt(scatter / leverage)
     return _Fit(move, turn, max(SIGNIFICANCE * error, least))
 
 

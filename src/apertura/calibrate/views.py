@@ -18,6 +18,7 @@ from apertura.optics.spectra import to_spectrum
 from apertura.optics.transfer import Blur, Shape
 
 TAPERED_SHARE = 0.6
+HIDDEN = marks.ANY ^ marks.OUTSIDE  # what little lies beyond the border is under the taper's foot
 FADE_PX = 5.0  # the sigma with which the taper falls around a mark
 MIN_TRUSTED_SHARE = 0.3  # with less, the frames differ all over, and hiding that helps no one
 
@@ -87,15 +88,14 @@ def _trust(
     stacks: Sequence[Window], factors: Sequence[int], otherwise: NDArray | None = None
 ) -> NDArray | None:
     """`(windows, rows, columns)` weights that fall smoothly to 0 at marks, if any are of use."""
-    # A few pixels beyond the border lie under the taper's foot, and lone gaps are patched well.
     marked = [
-        (stack.marks & (0xFF ^ marks.OUTSIDE) > 0).any(1).repeat(factor, 1).repeat(factor, 2)
+        (stack.marks & HIDDEN > 0).any(1).repeat(factor, 1).repeat(factor, 2)
         for stack, factor in zip(stacks, factors, strict=True)
-        if np.bitwise_or.reduce(stack.marks, None) & (0xFF ^ marks.OUTSIDE)
+        if np.bitwise_or.reduce(stack.marks, None) & HIDDEN
     ]
     if not marked:
         return otherwise
-    solid = ndimage.minimum_filter(np.any(marked, 0), 2, axes=(1, 2))
+    solid = ndimage.minimum_filter(np.any(marked, 0), 2, axes=(1, 2))  # lone gaps are patched well
     hidden = ndimage.maximum_filter(solid, 2 * round(2 * FADE_PX) + 1, axes=(1, 2))
     trust = 1 - ndimage.gaussian_filter(hidden.astype(np.float32), FADE_PX, truncate=3, axes=(1, 2))
     return trust if trust.mean() > MIN_TRUSTED_SHARE else otherwise

@@ -17,6 +17,8 @@ SIDE_PX = 240
 MIN_SIDE_PX = 48
 MAX_CANDIDATES = 144
 SECTORS = 3  # each way; every one gives a window if it has any texture to speak of
+# A large scene can afford more windows than there are sectors, and so more kinds of ground.
+LOOKED_AT_SHARE, MAX_WINDOWS, FEW_PLANES = 0.15, 24, 32
 MIN_TEXTURE = 0.5  # of the best window's
 
 
@@ -34,12 +36,14 @@ class Windows:
         return Window(np.stack([w.values for w in each]), np.stack([w.marks for w in each]))
 
 
-def choose_windows(frames: Sequence[Frame], side: float = 0, count: int = SECTORS**2) -> Windows:
+def choose_windows(frames: Sequence[Frame], side: float = 0, count: int = 0) -> Windows:
     """The busiest windows that miss the least, made smaller where nothing else avoids holes."""
     factors = [frame.factor for frame in frames]
     step, ground = grid_step(factors), shared_shape(frames)
     widest = max(frame.blur.width_px for frame in frames if frame.factor == 1)
     side = side or min(max(SIDE_PX, 24 * max(factors), 24 * widest), 4 * SIDE_PX)
+    most = MAX_WINDOWS if frames[0].bands * len(frames) <= FEW_PLANES else 0
+    count = count or max(min(int(math.prod(ground) / side**2 * LOOKED_AT_SHARE), most), SECTORS**2)
     while True:
         rows, columns = (max(int(min(side, n)) // step, 1) * step for n in ground)
         corners = _candidates(ground, (rows, columns), step // 2)

@@ -1,15 +1,14 @@
 """Missing pixels, filled with what the rest of the frames make most likely."""
 
-import functools
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from apertura.methods.interface import Problem
 from apertura.methods.solver import Sensing, Solver
+from apertura.optics.forward import ForwardModel
 from apertura.optics.scene import scene_power
-from apertura.optics.spectra import frequencies_of, to_image
+from apertura.optics.spectra import frequencies_of
 
 ITERATIONS = 16
 TOLERANCE = 0.003  # of the misfit that the rough values had
@@ -23,13 +22,11 @@ class HoleFiller:
     need one solve a step. Filled so, a hole agrees with the other frames and does not ring.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
-
-    @functools.cached_property
-    def _solving(self) -> tuple[Sensing, Solver]:
-        sensing = Sensing(self._problem.model, self._problem.noise)
-        return sensing, Solver(sensing, scene_power(*frequencies_of(sensing.information)))
+    def __init__(self, model: ForwardModel, noise: Tensor) -> None:
+        self._model, self._noise, self._sensing = model, noise, Sensing(model, noise)
+        self._solver = Solver(
+            self._sensing, scene_power(*frequencies_of(self._sensing.information))
+        )
 
     def __call__(self, frames: Sequence[Tensor], holes: Sequence[Tensor]) -> list[Tensor]:
         """The frames with better values in their holes than the rough ones that they come with."""
@@ -50,11 +47,10 @@ class HoleFiller:
         return filled
 
     def _misfit(self, frames: Sequence[Tensor], holes: Sequence[Tensor]) -> list[Tensor]:
-        sensing, solver = self._solving
-        predicted = self._problem.model(to_image(solver.correction(sensing.evidence(frames))))
+        predicted = self._model.of_spectrum(self._solver.correction(self._sensing.evidence(frames)))
         return [(f - p) * hole for f, p, hole in zip(frames, predicted, holes, strict=True)]
 
     def _inner(self, a: Sequence[Tensor], b: Sequence[Tensor]) -> Tensor:
         """For each band, the inner product in which the misfit is a symmetric operator."""
         sums = torch.stack([(x * y).sum((1, 2)) for x, y in zip(a, b, strict=True)])
-        return (sums / self._problem.noise**2).sum(0)[:, None, None]
+        return (sums / self._noise**2).sum(0)[:, None, None]

@@ -66,7 +66,9 @@ class ForwardModel:
 
     def __call__(self, scene: Tensor) -> list[Tensor]:
         """The noiseless frames of a scene."""
-        spectrum = spectra.to_spectrum(scene)
+        return self.of_spectrum(spectra.to_spectrum(scene))
+
+    def of_spectrum(self, spectrum: Tensor) -> list[Tensor]:
         return [
             spectra.to_image(spectra.fold(transfer * spectrum, factor))
             for transfer, factor in zip(self.transfers, self.factors, strict=True)

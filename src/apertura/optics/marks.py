@@ -10,6 +10,7 @@ SATURATED = 4
 OUTSIDE = 8  # beyond the frame, whose mirror image stands in
 OUTVOTED = 16  # the other frames show something else here
 ABSENT = MISSING | COLLAR | OUTSIDE
+ANY = ABSENT | SATURATED | OUTVOTED
 
 MIN_COLLAR_PIXELS = 32
 MIN_PLATEAU_PIXELS = 4  # with all eight neighbours saturated too, which noise next to never makes

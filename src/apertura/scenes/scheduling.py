@@ -19,8 +19,9 @@ def on_threads(solver: SceneSolver, cores: Sequence[Core]) -> Iterator[tuple[Cor
     """A tile for each core is faster than all cores on one tile, which they fill in turns."""
     available = torch.get_num_threads()
     count = min(available, MAX_THREADS, len(cores) // 2, MAX_BANDS_AT_ONCE // solver.shape[0])
-    if count < 2:
-        yield from ((core, solver.solve(core)) for core in cores)
+    odd = len(cores) % count if count > 1 else len(cores)
+    yield from ((core, solver.solve(core)) for core in cores[:odd])
+    if not (cores := cores[odd:]):
         return
     solver.set_up()
     pool = ThreadPoolExecutor(count, "apertura", torch.set_num_threads, (available // count,))

@@ -12,18 +12,18 @@ from torch.nn import functional
 
 from apertura.calibrate.capture import Calibration
 from apertura.calibrate.jury import Jury
-from apertura.methods.holes import HoleFiller
 from apertura.methods.interface import Method, Problem, TileSolver
 from apertura.optics import marks
 from apertura.optics.forward import ForwardModel
 from apertura.optics.frames import Frame, Window, output_shape
 from apertura.optics.scene import RELATIVE_NOISE_RANGE
+from apertura.scenes.mending import Mender
 from apertura.scenes.misfit import Fit
 from apertura.scenes.tiles import Core, Tiling
 
-# What lies beyond a frame is best filled like a hole, but mirroring it is free. Where less than
-# this share of the output is near a border, the difference is about 0.04 dB or less.
-MIRRORED_SHARE = 0.08
+# What lies beyond a frame is best filled like a hole, but mirroring it is free. It is filled where
+# that gains over about 0.04 dB, which is in small scenes, and where it costs little, in large ones.
+SMALL_BORDER_SHARE, LARGE_BORDER_TILE_SHARE = 0.08, 0.33
 MIN_RINGING_PX = 1.0  # undoing a narrower blur amplifies too little for a gap to ring
 MAX_MIRRORED_PX = 3  # within the output; a wider strip of mirror image would show as a ghost
 
@@ -47,7 +47,7 @@ class Tile:
 class _Tools:
     problem: Problem
     solve: TileSolver
-    fill: HoleFiller
+    mend: Mender
     jury: Jury | None
 
 
@@ -94,6 +94,11 @@ class SceneSolver:
         residual, misfit = np.zeros(len(windows)), np.full((self.tiling.cells,) * 2, np.nan)
         if unseen.all():
             return Tile(np.full(unseen.shape, np.nan, np.float32), residual, misfit)
+        ceiling = (
+            self._enlarged(windows[self._finest[0]].values)[kept].copy()
+            if saturated.any()
+            else None
+        )
         tiles, flags = self._mended(windows)
         scene = self.restored(tiles)
         fit = Fit(self.problem, self.tiling, core, tiles, flags, scene)
@@ -101,8 +106,7 @@ class SceneSolver:
         misfit = fit.by_cell() if self.maps_misfit else misfit
 
         image, first = scene.numpy()[kept], self._levelled[0]
-        if saturated.any():  # no frame says what is there, but that it is bright
-            ceiling = self._enlarged(windows[self._finest[0]].values)[kept]
+        if ceiling is not None:  # no frame says what is there, but that it is bright
             image = np.where(saturated, np.maximum(image, ceiling), image)
         image = image * first.unit.astype(np.float32)
         image += first.level.astype(np.float32)
@@ -148,17 +152,21 @@ class SceneSolver:
     @torch.inference_mode()
     def _tools(self) -> _Tools:
         found, shape = self.calibration, self.tiling.shape
-        geometry = found.blurs, found.shifts_px - found.cuts_px, self._factors, shape
+        geometry = found.blurs, found.shifts_px - found.cuts_px, self._factors
+        model = functools.partial(ForwardModel.from_blurs, *geometry)
         relative_noise = found.noise_sigma / (found.gains * found.contrast)
         problem = Problem(
-            ForwardModel.from_blurs(*geometry),
+            model(shape),
             found.blurs,
             torch.from_numpy(np.maximum(relative_noise, RELATIVE_NOISE_RANGE[0])).float(),
             self.frames[0].unit.ravel() / found.contrast,
             found.band_correlation,
         )
-        jury = Jury(*geometry) if len(self.frames) > 1 and self.method.inverts_model else None
-        return _Tools(problem, self.method.prepare(problem), HoleFiller(problem), jury)
+        jury = (
+            Jury(*geometry, shape) if len(self.frames) > 1 and self.method.inverts_model else None
+        )
+        mend = Mender(self.tiling, self._factors, model, problem.noise)
+        return _Tools(problem, self.method.prepare(problem), mend, jury)
 
     @functools.cached_property
     def _holes(self) -> int:
@@ -169,8 +177,11 @@ class SceneSolver:
         lacking = [output - frame.ground for frame in self.frames if frame.factor == 1]
         swing = abs(found.turns - 1).max() * output.max() / 2
         mirrored_px = max(np.max(lacking), abs(found.cuts_px).max() / self.scale + swing)
-        small = self.method.inverts_model and self.tiling.border_share > MIRRORED_SHARE
-        return 0xFF if small or mirrored_px > MAX_MIRRORED_PX else 0xFF ^ marks.OUTSIDE
+        small = self.tiling.border_share > SMALL_BORDER_SHARE
+        large = self.tiling.border_tile_share < LARGE_BORDER_TILE_SHARE
+        if mirrored_px > MAX_MIRRORED_PX or (self.method.inverts_model and (small or large)):
+            return marks.ANY
+        return marks.ANY ^ marks.OUTSIDE
 
     def _read(self, core: Core) -> list[Window]:
         windows = []
@@ -200,11 +211,6 @@ class SceneSolver:
         if tools.jury:
             stacks = [Window(tile.values[None], tile.marks[None]) for tile in wrapped]
             tools.jury.outvote(stacks, tools.problem.noise.numpy(), tools.problem.spread)
-        if not any(np.bitwise_or.reduce(own, None) & self._holes for own in flags):
-            return tiles, flags
-        filled = tools.fill(tiles, [torch.from_numpy(own > 0) for own in flags])
-        # A saturated pixel says that the truth is at least as bright.
-        return [
-            torch.where(torch.from_numpy(own == marks.SATURATED), new.maximum(old), new)
-            for new, old, own in zip(filled, tiles, flags, strict=True)
-        ], flags
+        if any(np.bitwise_or.reduce(own, None) & self._holes for own in flags):
+            tools.mend(wrapped)
+        return tiles, flags

@@ -90,6 +90,12 @@ class Tiling:
         """The share of the output that lies within a margin of its border."""
         return 1 - math.prod(max(1 - 2 * self.margin / length, 0) for length in self.output)
 
+    @property
+    def border_tile_share(self) -> float:
+        """The share of the tiles that touch the border."""
+        counts = np.ceil(np.divide(self.output, self.core))
+        return float(1 - np.prod(np.maximum(1 - 2 / counts, 0)))
+
     def window(self, core: Core, factor: int) -> tuple[NDArray, NDArray]:
         """The (corner, shape) that a tile needs of a frame, in that frame's pixels."""
         corner = np.array([span.start - 2 * self.margin for span in core])
@@ -145,15 +151,16 @@ class Tiling:
         unfallen = (core.stop - places) / width + 0.5 if core.stop < end else np.inf
         return np.minimum(np.minimum(risen, unfallen), np.ones_like(places))
 
-    def wrapped(self, window: Window, factor: int) -> Window:
+    def wrapped(self, window: Window, factor: int, axes: Sequence[int] = (0, 1)) -> Window:
         """The periodic tile of a window, which it changes and is a view of."""
         fade = self.margin // factor
         weight = np.cos(np.pi / 2 * (np.arange(fade, dtype=np.float32) + 0.5) / fade) ** 2
-        for axis in (1, 2):
-            values, marks = window.values.swapaxes(axis, 2), window.marks.swapaxes(axis, 2)
+        for axis in axes:
+            values, marks = window.values.swapaxes(axis + 1, 2), window.marks.swapaxes(axis + 1, 2)
             values[..., :fade] += (values[..., -fade:] - values[..., :fade]) * weight
             marks[..., :fade] |= marks[..., -fade:]
-        return Window(window.values[:, :-fade, :-fade], window.marks[:, :-fade, :-fade])
+            window = Window(*(part[..., :-fade].swapaxes(axis + 1, 2) for part in (values, marks)))
+        return window
 
 
 def _moved(area: Core, by: Sequence[int]) -> Core:
