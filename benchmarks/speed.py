@@ -1,14 +1,13 @@
 """Speeds, as ratios from one run. Use an idle machine: make bench, or name some of the parts."""
 
 import functools
-import os
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 from scipy import ndimage, special
 from skimage import data, restoration
@@ -67,11 +66,13 @@ def blind():
 
 def command(*arguments):
     """Its seconds, and the peak GiB of its main process."""
-    start = time.perf_counter()
-    job = subprocess.Popen([sys.executable, "-m", "apertura", *map(str, arguments), "--quiet"])
-    _, status, usage = os.wait4(job.pid, 0)
-    assert not status
-    return time.perf_counter() - start, usage.ru_maxrss / 2**20
+    start, peak = time.perf_counter(), 0
+    job = psutil.Popen([sys.executable, "-m", "apertura", *map(str, arguments), "--quiet"])
+    while job.poll() is None:
+        peak = max(peak, job.memory_info().rss)
+        time.sleep(0.05)
+    assert not job.returncode
+    return time.perf_counter() - start, peak / 2**30
 
 
 def scenes():

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from apertura.calibrate.windows import SIDE_PX
 from apertura.errors import InputError
 from apertura.optics.frames import output_shape
 from apertura.optics.intake import as_frames
@@ -65,7 +66,7 @@ def run(job: Job, scheduling: AbstractContextManager[Scheduler] | None = None) -
     """Read, calibrate, solve and write. A cluster is started only once the input is known good."""
     times, plan = [time.perf_counter()], job.plan
     capture = open_capture(job.frames, plan.instrument, job.nodata)
-    with block_cache(capture.rasters):
+    with block_cache(capture.rasters, SIDE_PX):
         frames = as_frames(capture.sources, plan.instrument)
         profile = capture.profile([frame.ratio for frame in frames], plan.scale)
         profile = profile.as_dtype(job.dtype) if job.dtype else profile
@@ -76,6 +77,8 @@ def run(job: Job, scheduling: AbstractContextManager[Scheduler] | None = None) -
         solver = replace(plan.solver(frames), maps_misfit=job.maps_misfit)
         times.append(time.perf_counter())
 
+    tile_px = (solver.tiling.shape[0] + solver.tiling.margin) / plan.scale
+    with block_cache(capture.rasters, tile_px):
         cores = store.unfinished(solver.tiling.cores)
         resumed = len(solver.tiling.cores) - len(cores)
         try:
@@ -88,6 +91,7 @@ def run(job: Job, scheduling: AbstractContextManager[Scheduler] | None = None) -
             raise
         times.append(time.perf_counter())
 
+    with block_cache([], 0):
         residual = store.read(solver.typical, "residual")
         misfit = np.block([[store.read(c, "misfit") for c in row] for row in solver.tiling.rows])
         profile = replace(profile, tags={**profile.tags, **_provenance(solver, residual)})
@@ -132,7 +136,8 @@ def _block(
 ) -> Block:
     """An area of the output as it is stored, with any alpha of the first frame."""
     tiling = solver.tiling
-    image = tiling.blend(area, [store.read(core, "image") for core in tiling.contributors(area)])
+    images = (store.read(core, "image") for core in tiling.contributors(area))
+    image = tiling.blend(area, images, len(profile.bands))
     if not profile.alpha:
         return Block.of(image, profile)
     pixel_px = solver.frames[0].ratio * solver.scale

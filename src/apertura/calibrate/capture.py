@@ -12,7 +12,7 @@ from apertura.calibrate.prediction import Prediction
 from apertura.calibrate.registration import register
 from apertura.calibrate.turns import measure_turns
 from apertura.calibrate.views import Views, look
-from apertura.calibrate.windows import SIDE_PX, Windows, choose_windows
+from apertura.calibrate.windows import Windows, choose_windows
 from apertura.optics.frames import Frame, shared_shape
 from apertura.optics.kernels import sigma_px
 from apertura.optics.scene import SLOPE

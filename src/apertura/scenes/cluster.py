@@ -12,12 +12,21 @@ from apertura.scenes.solving import SceneSolver, Tile
 from apertura.scenes.tiles import Core
 
 try:
+    import dask
     import distributed
 except ImportError as error:
     raise missing_extra("dask") from error
 
 TILES_AHEAD = 3  # for each thread; finished ones wait in the cluster's memory
 WORKER_WAIT_S = 60
+PRE_SPAWN = "distributed.nanny.pre-spawn-environ."
+# By default Dask has glibc give every large buffer back at once, and page faults then take most
+# of a worker's time.
+WORKER_ENV = {
+    "MALLOC_TRIM_THRESHOLD_": 2**28,
+    "MALLOC_MMAP_THRESHOLD_": 2**25,
+    "GDAL_CACHEMAX": 256,
+}
 
 
 @contextmanager
@@ -27,6 +36,7 @@ def on_cluster(address: str | None, workers: int | None) -> Iterator[Scheduler]:
         if address:
             client = stack.enter_context(_connected(address))
         else:
+            stack.enter_context(dask.config.set({PRE_SPAWN + k: v for k, v in WORKER_ENV.items()}))
             client = stack.enter_context(stack.enter_context(_local(workers or 0)).get_client())
         yield lambda solver, cores: _solve(client, solver, cores)
 
@@ -62,7 +72,6 @@ def _local(workers: int) -> distributed.LocalCluster:
         dashboard_address=None,
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         memory_limit=None,
-        env={"GDAL_CACHEMAX": "256"},
         silence_logs=logging.CRITICAL,
     )
 

@@ -64,7 +64,9 @@ def lazy_image(solver: SceneSolver, first: Source) -> xarray.DataArray:
     def chunk(core: Core) -> dask.array.Array:
         parts = [images[str(neighbour)] for neighbour in tiling.contributors(core)]
         shape = solver.shape[0], *(span.stop - span.start for span in core)
-        return dask.array.from_delayed(delayed(tiling.blend)(core, parts), shape, np.float32)
+        return dask.array.from_delayed(
+            delayed(tiling.blend)(core, parts, shape[0]), shape, np.float32
+        )
 
     data = dask.array.block([[list(map(chunk, row)) for row in tiling.rows]])
 

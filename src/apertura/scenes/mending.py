@@ -18,7 +18,7 @@ from apertura.optics.transfer import Shape
 from apertura.scenes.tiles import Tiling
 
 SIDE_STEP_PX = 40  # few sizes of patch, so that their models are used again
-CACHED_MODELS = 6
+CACHED_MODELS = 4
 
 
 class Mender:
@@ -32,23 +32,36 @@ class Mender:
         noise: Tensor,
     ) -> None:
         self._tiling, self._factors = tiling, factors
-        self._filler = functools.lru_cache(CACHED_MODELS)(lambda s: HoleFiller(model(s), noise))
+        self._model, self._noise = model, noise
+        self._fillers = functools.lru_cache(CACHED_MODELS)(self._make_fillers)
 
     def __call__(self, tiles: Sequence[Window]) -> None:
-        """Mend the frames' periodic tiles in place."""
+        """Mend the frames' periodic tiles in place, a band at a time to keep the arrays small."""
         spans = [self._span(tiles, axis) for axis in (0, 1)]
-        places, patches = zip(
-            *map(functools.partial(self._cut, spans), tiles, self._factors), strict=True
-        )
-        filled = self._filler((spans[0][1], spans[1][1]))(
-            [torch.from_numpy(patch.values) for patch in patches],
-            [torch.from_numpy(patch.marks > 0) for patch in patches],
-        )
-        for tile, patch, new, (rows, columns) in zip(tiles, patches, filled, places, strict=True):
-            band, row, column = marked = np.nonzero(patch.marks)
-            # A saturated pixel says that the truth is at least as bright.
-            least = np.where(patch.marks[marked] == marks.SATURATED, patch.values[marked], -np.inf)
-            tile.values[band, rows[row], columns[column]] = np.maximum(new.numpy()[marked], least)
+        cuts = list(map(functools.partial(self._cut, spans), tiles, self._factors))
+        for band, fill in enumerate(self._fillers((spans[0][1], spans[1][1]))):
+            holes = [torch.from_numpy(patch.marks[band, None] > 0) for _, patch in cuts]
+            if not any(hole.any() for hole in holes):
+                continue
+            filled = fill([torch.from_numpy(patch.values[band, None]) for _, patch in cuts], holes)
+            for tile, ((rows, columns), patch), new in zip(tiles, cuts, filled, strict=True):
+                row, column = marked = np.nonzero(patch.marks[band])
+                # A saturated pixel says that the truth is at least as bright.
+                saturated = patch.marks[band][marked] == marks.SATURATED
+                least = np.where(saturated, patch.values[band][marked], -np.inf)
+                values = np.maximum(new.numpy()[0][marked], least)
+                tile.values[band, rows[row], columns[column]] = values
+
+    def borders(self, tiles: Sequence[Window]) -> None:
+        """Mend marked rows, then marked columns: at a corner, two strips cost less than a tile."""
+        for axis in (2, 1):
+            lines = [tile.marks * tile.marks.all(axis, keepdims=True) for tile in tiles]
+            if any(line.any() for line in lines):
+                self([Window(tile.values, line) for tile, line in zip(tiles, lines, strict=True)])
+
+    def _make_fillers(self, shape: Shape) -> list[HoleFiller]:
+        model, bands = self._model(shape), range(self._noise.shape[1])
+        return [HoleFiller(model.of_bands([band]), self._noise[:, [band]]) for band in bands]
 
     def _cut(
         self, spans: list[tuple[int, int]], tile: Window, factor: int

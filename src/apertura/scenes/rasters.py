@@ -22,8 +22,7 @@ from apertura.errors import InputError
 from apertura.scenes.georeferencing import Georeferencing
 from apertura.scenes.profiles import Band, Profile
 
-CACHED_PX = 1000  # more than the side of a tile
-CACHE_RANGE = (48 * 2**20, 4 * 2**30)
+CACHE_RANGE = (32 * 2**20, 4 * 2**30)
 # These describe the file or its old grid, not the image.
 STALE_DOMAINS = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "RPC", "GEOLOCATION")
 
@@ -72,12 +71,12 @@ class RasterPixels(LazyPixels):
         """The raster's own file, and those that GDAL reads with it."""
         return [Path(name) for name in self._dataset.files if Path(name).exists()]
 
-    @property
-    def working_bytes(self) -> int:
-        """What must stay cached, lest a row of tiles decode any block twice."""
+    def working_bytes(self, side: float) -> float:
+        """What must stay cached, lest a row of windows of this side decode any block twice."""
         height, width = self._dataset.block_shapes[0]
-        columns = min(2 * CACHED_PX + width, self._dataset.width)
-        return (CACHED_PX + height) * columns * (self._dataset.count * self.dtype.itemsize + 1)
+        masked = any(MaskFlags.all_valid not in band for band in self._dataset.mask_flag_enums)
+        depth = self._dataset.count * (self.dtype.itemsize + masked)
+        return (side + height) * min(2 * side + width, self._dataset.width) * depth
 
     def __getitem__(self, where: tuple[slice, slice, slice]) -> NDArray:
         bands, rows, columns = where
@@ -131,9 +130,9 @@ def read_raster(
     return Raster(raster[:, :, :], raster.profile)
 
 
-def block_cache(rasters: Sequence[RasterPixels]) -> AbstractContextManager:
-    """A context in which GDAL caches what these need. By default it takes a share of all memory."""
-    size = np.clip(sum(raster.working_bytes for raster in rasters), *CACHE_RANGE)
+def block_cache(rasters: Sequence[RasterPixels], side: float) -> AbstractContextManager:
+    """A context in which GDAL caches what windows of this side need, not a share of all memory."""
+    size = np.clip(1.15 * sum(raster.working_bytes(side) for raster in rasters), *CACHE_RANGE)
     return rasterio.Env(GDAL_CACHEMAX=int(size))
 
 

@@ -144,6 +144,10 @@ class SceneSolver:
     def _finest(self) -> list[int]:
         return [i for i, frame in enumerate(self.frames) if frame.factor == 1]
 
+    @property
+    def _is_large(self) -> bool:
+        return self.tiling.border_tile_share < LARGE_BORDER_TILE_SHARE
+
     @functools.cached_property
     def _levelled(self) -> list[Frame]:
         return self.calibration.levelled(self.frames)
@@ -178,8 +182,9 @@ class SceneSolver:
         swing = abs(found.turns - 1).max() * output.max() / 2
         mirrored_px = max(np.max(lacking), abs(found.cuts_px).max() / self.scale + swing)
         small = self.tiling.border_share > SMALL_BORDER_SHARE
-        large = self.tiling.border_tile_share < LARGE_BORDER_TILE_SHARE
-        if mirrored_px > MAX_MIRRORED_PX or (self.method.inverts_model and (small or large)):
+        if mirrored_px > MAX_MIRRORED_PX or (
+            self.method.inverts_model and (small or self._is_large)
+        ):
             return marks.ANY
         return marks.ANY ^ marks.OUTSIDE
 
@@ -211,6 +216,8 @@ class SceneSolver:
         if tools.jury:
             stacks = [Window(tile.values[None], tile.marks[None]) for tile in wrapped]
             tools.jury.outvote(stacks, tools.problem.noise.numpy(), tools.problem.spread)
-        if any(np.bitwise_or.reduce(own, None) & self._holes for own in flags):
-            tools.mend(wrapped)
+        marked = np.bitwise_or.reduce([np.bitwise_or.reduce(own, None) for own in flags])
+        if marked & self._holes:
+            straight = marked == marks.OUTSIDE and (self.calibration.turns == 1).all()
+            (tools.mend.borders if straight and self._is_large else tools.mend)(wrapped)
         return tiles, flags

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -132,9 +132,9 @@ class Tiling:
             down, across
         )
 
-    def blend(self, area: Core, images: Sequence[NDArray]) -> NDArray:
+    def blend(self, area: Core, images: Iterable[NDArray], bands: int) -> NDArray:
         """An area of the output, from the images of its `contributors`."""
-        total = np.zeros((len(images[0]), *(span.stop - span.start for span in area)), np.float32)
+        total = np.zeros((bands, *(span.stop - span.start for span in area)), np.float32)
         for core, image in zip(self.contributors(area), images, strict=True):
             self.add(total, area, core, image)
         return total
