@@ -8,6 +8,7 @@ import torch
 
 from apertura.scenes.solving import SceneSolver, Tile
 from apertura.scenes.tiles import Core
+from apertura.threads import one_blas_thread
 
 MAX_THREADS = 8  # each holds a tile's working arrays
 MAX_BANDS_AT_ONCE = 64
@@ -16,6 +17,11 @@ Scheduler = Callable[[SceneSolver, Sequence[Core]], Iterator[tuple[Core, Tile]]]
 
 
 def on_threads(solver: SceneSolver, cores: Sequence[Core]) -> Iterator[tuple[Core, Tile]]:
+    with one_blas_thread():
+        yield from _solve(solver, cores)
+
+
+def _solve(solver: SceneSolver, cores: Sequence[Core]) -> Iterator[tuple[Core, Tile]]:
     """A tile for each core is faster than all cores on one tile, which they fill in turns."""
     available = torch.get_num_threads()
     count = min(available, MAX_THREADS, len(cores) // 2, MAX_BANDS_AT_ONCE // solver.shape[0])

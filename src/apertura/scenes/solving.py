@@ -94,11 +94,11 @@ class SceneSolver:
         residual, misfit = np.zeros(len(windows)), np.full((self.tiling.cells,) * 2, np.nan)
         if unseen.all():
             return Tile(np.full(unseen.shape, np.nan, np.float32), residual, misfit)
-        ceiling = (
-            self._enlarged(windows[self._finest[0]].values)[kept].copy()
-            if saturated.any()
-            else None
-        )
+        least = None
+        if saturated.any():  # no frame says what is there, but that it is bright
+            least = np.where(
+                saturated, self._enlarged(windows[self._finest[0]].values)[kept], -np.inf
+            )
         tiles, flags = self._mended(windows)
         scene = self.restored(tiles)
         fit = Fit(self.problem, self.tiling, core, tiles, flags, scene)
@@ -106,8 +106,7 @@ class SceneSolver:
         misfit = fit.by_cell() if self.maps_misfit else misfit
 
         image, first = scene.numpy()[kept], self._levelled[0]
-        if ceiling is not None:  # no frame says what is there, but that it is bright
-            image = np.where(saturated, np.maximum(image, ceiling), image)
+        image = image if least is None else np.maximum(image, least)
         image = image * first.unit.astype(np.float32)
         image += first.level.astype(np.float32)
         image[black], image[unseen] = 0, np.nan
@@ -121,12 +120,10 @@ class SceneSolver:
         scene = self._tools.solve(tiles)
         if not self.kept_misfit:
             return scene
-        misfit = tiles[0] - self.problem.model(scene)[0]
+        misfit = (tiles[0] - self.problem.model(scene)[0])[None]
         if self.scale > 1:
-            misfit = functional.interpolate(misfit[None], scale_factor=self.scale, mode="bicubic")[
-                0
-            ]
-        return scene + self.kept_misfit * misfit
+            misfit = functional.interpolate(misfit, scale_factor=self.scale, mode="bicubic")
+        return scene + self.kept_misfit * misfit[0]
 
     @property
     def problem(self) -> Problem:
@@ -166,9 +163,8 @@ class SceneSolver:
             self.frames[0].unit.ravel() / found.contrast,
             found.band_correlation,
         )
-        jury = (
-            Jury(*geometry, shape) if len(self.frames) > 1 and self.method.inverts_model else None
-        )
+        votes = len(self.frames) > 1 and self.method.inverts_model
+        jury = Jury(*geometry, shape) if votes else None
         mend = Mender(self.tiling, self._factors, model, problem.noise)
         return _Tools(problem, self.method.prepare(problem), mend, jury)
 
@@ -181,10 +177,8 @@ class SceneSolver:
         lacking = [output - frame.ground for frame in self.frames if frame.factor == 1]
         swing = abs(found.turns - 1).max() * output.max() / 2
         mirrored_px = max(np.max(lacking), abs(found.cuts_px).max() / self.scale + swing)
-        small = self.tiling.border_share > SMALL_BORDER_SHARE
-        if mirrored_px > MAX_MIRRORED_PX or (
-            self.method.inverts_model and (small or self._is_large)
-        ):
+        worthwhile = self.tiling.border_share > SMALL_BORDER_SHARE or self._is_large
+        if mirrored_px > MAX_MIRRORED_PX or (worthwhile and self.method.inverts_model):
             return marks.ANY
         return marks.ANY ^ marks.OUTSIDE
 
