@@ -111,4 +111,6 @@ def test_one_nan_spoils_one_pixel(ground):
 
 def test_a_burst_may_mix_pixel_sizes(ground):
     frames = [soften(ground, 1, scale, seed=scale) for scale in (2, 1)]
-    assert psnr(restore(frames).image, ground) > psnr(frames[1], ground) + 2
+    result = restore(frames)
+    np.testing.assert_allclose(result.calibration.gains, 1, atol=0.02)
+    assert psnr(result.image, ground) > psnr(frames[1], ground) + 2

@@ -71,7 +71,8 @@ class Plan:
                 frames = [with_blur(frames[0], blur)]
             else:
                 found = [auto.diagnose(f, min(round(scale * f.ratio), 4)) for f in frames]
-                blurs = [diagnosis.blur(auto.CAUTION) for diagnosis in auto.pooled(found)]
+                pooled = auto.pooled(found, [frame.ratio for frame in frames])
+                blurs = [diagnosis.blur(auto.CAUTION) for diagnosis in pooled]
                 frames = list(map(with_blur, frames, blurs))
                 noise = np.array([diagnosis.noise for diagnosis in found])
                 kept_misfit = 1 - found[0].white_share if len(frames) == 1 else 0.0

@@ -148,6 +148,7 @@ def _calibrate(frames: Sequence[Frame], known_noise: NDArray | None) -> Calibrat
         if frames[i].factor > 1:
             rough = np.minimum(noise[i], prediction.noise())
             shifts[i] += prediction.align(rough)
+        if frames[i].factor > 1 and len(blurs[i].size):  # an unfitted blur's error passes for gain
             like_finest = gains[finest] * equal_gains[i] / equal_gains[finest]
             gains[i] *= prediction.gain(rough, unchanged=like_finest / gains[i])
         if not noise_is_final[i]:

@@ -90,10 +90,10 @@ def _diagnose(network: BlurNetwork, windows: Window, scale: int) -> Diagnosis:
     return Diagnosis(sigmas, doubt, noise, float(np.minimum(white / noise, 1).mean() ** 2))
 
 
-def pooled(diagnoses: Sequence[Diagnosis]) -> Sequence[Diagnosis]:
-    """A burst's diagnoses, given one blur if theirs are alike, as one camera's will be."""
+def pooled(diagnoses: Sequence[Diagnosis], ratios: Sequence[float]) -> Sequence[Diagnosis]:
+    """A burst's diagnoses, given one blur if their pixels and blurs are alike."""
     sigmas = np.array([diagnosis.sigmas_px for diagnosis in diagnoses])
-    if not _alike(sigmas.mean(1)):
+    if len(set(ratios)) > 1 or not _alike(sigmas.mean(1)):
         return diagnoses
     doubt = np.mean([diagnosis.doubt_px for diagnosis in diagnoses], 0)
     return [replace(one, sigmas_px=sigmas.mean(0), doubt_px=doubt) for one in diagnoses]
