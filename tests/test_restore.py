@@ -5,7 +5,7 @@ from skimage import data
 
 from apertura import InputError, restore, simulate
 from apertura.bands import band_groups
-from apertura.scenes import solving, tiles
+from apertura.scenes import posing, tiles
 
 METHODS = ["unrolled", "wiener"]
 HWANG = "hwang2023"
@@ -188,11 +188,11 @@ def test_bad_input_is_named(capture, change, options, message):
 
 def test_a_large_scenes_borders_are_filled_in_strips(capture, monkeypatch):
     cut = [f[:, m:-m, m:-m] for f, m in zip(capture.frames, (4, 20, 20, 20), strict=True)]
-    monkeypatch.setattr(solving, "SMALL_BORDER_SHARE", 1)
+    monkeypatch.setattr(posing, "SMALL_BORDER_SHARE", 1)
     monkeypatch.setattr(tiles, "CORE_PX", 1)
     scores = []
     for share in (0, 1.1):
-        monkeypatch.setattr(solving, "LARGE_BORDER_TILE_SHARE", share)
+        monkeypatch.setattr(posing, "LARGE_BORDER_TILE_SHARE", share)
         image = restore(cut, optics=HWANG, method="wiener").image
         scores.append(psnr(image, capture.truth[:, 20:-20, 20:-20]))
     assert scores[1] > scores[0] + 0.1

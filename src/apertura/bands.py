@@ -24,9 +24,16 @@ def band_groups(correlation: NDArray) -> list[list[int]]:
     return groups
 
 
+def bands_of(images: Tensor, group: list[int]) -> Tensor:
+    """A group's bands of `(images, bands, rows, columns)`, uncopied if they are all."""
+    return images if group == list(range(images.shape[1])) else images[:, group]
+
+
 def regrouped(groups: Sequence[list[int]], results: Sequence[Tensor]) -> Tensor:
     """The bands in their order, each from the first group's result that has it."""
+    if len(groups) == 1:
+        return bands_of(results[0], [groups[0].index(band) for band in sorted(set(groups[0]))])
     bands: dict[int, Tensor] = {}
     for group, result in zip(groups, results, strict=True):
-        bands = dict(zip(group, result, strict=True)) | bands
-    return torch.stack([bands[band] for band in sorted(bands)])
+        bands = dict(zip(group, result.unbind(1), strict=True)) | bands
+    return torch.stack([bands[band] for band in sorted(bands)], 1)

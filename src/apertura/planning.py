@@ -48,15 +48,16 @@ class Plan:
         scale: int = 1,
         weights: Weights | None = None,
         examples: Examples | None = None,
+        device: str = "cpu",
     ) -> Self:
         check_scale(scale)
         given = load_instrument(optics) if optics else None
-        chosen = choose_method(method, weights, read_examples(examples))
+        chosen = choose_method(method, weights, read_examples(examples), device)
         instrument = chosen.optics(given, frames, scale)
         check_count(frames, instrument)
         kernels = _kernels(psfs, frames, scale)
-        if kernels and chosen.name == "manet":
-            raise InputError("The manet method finds its own PSFs. Leave yours out.")
+        if kernels and not chosen.takes_psfs:
+            raise InputError(f"The {chosen.name} method finds its own PSFs. Leave yours out.")
         return cls(chosen, scale, instrument, kernels)
 
     def solver(self, frames: Sequence[Frame]) -> SceneSolver:

@@ -72,6 +72,7 @@ def restore(
     scale: int = 1,
     weights: Weights | None = None,
     examples: Examples | None = None,
+    device: str = "cpu",
     names: Sequence[str] | None = None,
 ) -> Restoration:
     """Make one sharp image from one or more frames of a scene, calibrating from them alone.
@@ -87,6 +88,7 @@ def restore(
         scale: How many times finer than the finest frame the output is, from 1 to 4.
         weights: A file from `apertura train`, or the name of other shipped weights.
         examples: For "mrf": sharp images of the same kind, or their folder.
+        device: "cpu", or "cuda" to solve on a GPU.
         names: What error messages should call the frames.
 
     Raises:
@@ -102,6 +104,7 @@ def restore(
         scale=scale,
         weights=weights,
         examples=examples,
+        device=device,
     )
     if labelled:
         return _restore_lazily(labelled, plan, names)

@@ -68,6 +68,10 @@ def main(arguments: list[str] | None = None) -> None:
         _fail(f"{error.strerror or error}{place}. Check the path and the free space.", 1)
     except MemoryError:
         _fail("Out of memory. Crop the images, or lower the scale.", 1)
+    except RuntimeError as error:
+        if not isinstance(error, getattr(sys.modules.get("torch"), "OutOfMemoryError", ())):
+            raise
+        _fail("The GPU is out of memory. Free it, or use the cpu.", 1)
 
 
 def _fail(message: str, code: int) -> None:

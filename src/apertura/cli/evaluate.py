@@ -52,6 +52,7 @@ def evaluate(
     altitude_km: options.Altitude = None,
     reflectance: options.Reflectance = 0.5,
     sun_elevation_deg: options.SunElevation = 45.0,
+    device: options.Device = "cpu",
     plot: options.Plot = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
@@ -78,8 +79,9 @@ def evaluate(
     if len({bool(design.channels[0].radiometry) for design in designs.values()}) > 1:
         raise InputError("Only some of the designs have radiometry. Give it to all, or to none.")
     usual = ["unrolled"] if len(designs) > 1 else ["wiener", "unrolled"]
-    entrants = [Entrant.named(name, library) for name in method or ([] if weights else usual)]
-    entrants += map(Entrant.of_weights, weights or [])
+    names = method or ([] if weights else usual)
+    entrants = [Entrant.named(name, library, device) for name in names]
+    entrants += [Entrant.of_weights(one, device) for one in weights or []]
     lighting = Lighting(reflectance, sun_elevation_deg)
 
     with manners(quiet, as_json):

@@ -26,6 +26,7 @@ Weights = Annotated[
 Examples = Annotated[
     Path | None, Option(metavar="DIR", help="A folder of sharp images of the same kind.")
 ]
+Device = Annotated[str, Option(metavar="cpu|cuda", help="Where networks and solves run.")]
 Folder = Annotated[Path, Argument(help="A folder of sharp images, searched at every depth.")]
 OutputFolder = Annotated[Path, Option("--output", "-o", help="The folder to write into.")]
 Altitude = Annotated[float | None, Option(help="The height above the ground.", min=1e-3, max=1e6)]

@@ -34,6 +34,7 @@ def hwang(
     multi: Annotated[str, Option(help="The multi-image model's.")] = "multi",
     multi_mtf: Annotated[str, Option(help="Those trained with the MTF loss.")] = "multi-mtf",
     seed: options.Seed = 0,
+    device: options.Device = "cpu",
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
@@ -57,7 +58,7 @@ def hwang(
     paths = list_images(folder)
     check_outputs([output / name for name in (*drawings, RECORD)], paths, overwrite)
     with manners(quiet, as_json):
-        result = reproduce(paths, [single, multi, multi_mtf], seed)
+        result = reproduce(paths, [single, multi, multi_mtf], seed, device)
         record = trial_record(result.trial)
         with staged_folder(output) as draft:
             (draft / RECORD).write_text(as_json_text(record))

@@ -32,6 +32,7 @@ def restore(
     nodata: options.Nodata = None,
     cog: Annotated[bool, Option("--cog", help="Write a Cloud Optimized GeoTIFF.")] = False,
     report: options.Report = None,
+    device: options.Device = "cpu",
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Solve on this Dask cluster.")
     ] = None,
@@ -76,6 +77,7 @@ def restore(
             scale=scale,
             weights=weights,
             examples=examples,
+            device=device,
         )
         job = jobs.Job(frames, output, plan, dtype, nodata, cog, maps_misfit=bool(report))
         result = jobs.run(job, scheduling)

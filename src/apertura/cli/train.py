@@ -16,6 +16,9 @@ def train(
     start_from: Annotated[
         str | None, Option("--from", metavar="FILE|NAME", help="Weights to start from.")
     ] = None,
+    device: Annotated[
+        str | None, Option(metavar="cpu|cuda", help="By default, a GPU where there is one.")
+    ] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
@@ -29,7 +32,9 @@ def train(
     from apertura.training import loop, runs
 
     with manners(quiet or as_json):
-        log = runs.train(config, data, output, start_from=start_from, report=_print_record)
+        log = runs.train(
+            config, data, output, start_from=start_from, device=device, report=_print_record
+        )
         say(f"Trained for {log[-1]['step']} steps. Use it with --weights {output / loop.WEIGHTS}")
     if as_json:
         print(as_json_text({"weights": str(output / loop.WEIGHTS), "log": log}))

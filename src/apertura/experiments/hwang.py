@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from apertura.calibrate.capture import calibrate
+from apertura.devices import checked_device
 from apertura.experiments.trial import Conditions, Entrant, Trial, run_trial
 from apertura.methods.manet.method import Manet
 from apertura.optics.coverage import channel_blurs
@@ -40,13 +41,14 @@ class Reproduction:
     pair_kernels: NDArray
 
 
-def reproduce(paths: Sequence[Path], weights: Sequence[Weights], seed: int) -> Reproduction:
+def reproduce(
+    paths: Sequence[Path], weights: Sequence[Weights], seed: int, device: str
+) -> Reproduction:
     """`weights` are those of the paper's three rows. Apertures have their designed sizes."""
-    models = [Manet(one) for one in weights]
+    models = [Manet(one, checked_device(device)) for one in weights]
     entrants = [
         *map(Entrant, PUBLISHED, models),
-        Entrant.named("wiener"),
-        Entrant.named("unrolled"),
+        *(Entrant.named(name, None, device) for name in ("wiener", "unrolled")),
     ]
     model = models[-1]
     instrument, side = model.network.instrument, model.network.architecture.kernel_px
@@ -57,7 +59,7 @@ def reproduce(paths: Sequence[Path], weights: Sequence[Weights], seed: int) -> R
     capture = trial.samples[0].captures[0]
     frames = as_frames(as_sources(capture.frames), instrument)
     with torch.inference_mode():
-        found = model.network.pair_kernels(model.logits(frames, calibrate(frames)))[0].numpy()
+        found = model.network.pair_kernels(model.logits(frames, calibrate(frames)))[0]
     blurs = zip(channel_blurs(instrument), capture.shifts_px, strict=True)
     true = [blur.psf(side, shift).mean(0) for blur, shift in blurs]
-    return Reproduction(trial, instrument, np.array(true), found)
+    return Reproduction(trial, instrument, np.array(true), found.cpu().numpy())

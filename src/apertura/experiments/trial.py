@@ -40,14 +40,13 @@ class Entrant:
     method: Method
 
     @classmethod
-    def named(cls, name: str, examples: Sequence[ArrayLike] | None = None) -> Self:
-        return cls(
-            name.lower(), choose_method(name, None, examples if name.lower() == "mrf" else None)
-        )
+    def named(cls, name: str, examples: Sequence[ArrayLike] | None, device: str) -> Self:
+        name = name.lower()
+        return cls(name, choose_method(name, None, examples if name == "mrf" else None, device))
 
     @classmethod
-    def of_weights(cls, weights: Weights, label: str = "") -> Self:
-        return cls(label or str(weights), choose_method(method_of(weights), weights))
+    def of_weights(cls, weights: Weights, device: str) -> Self:
+        return cls(str(weights), choose_method(method_of(weights), weights, device=device))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from numpy.typing import ArrayLike
 
+from apertura.devices import CPU, checked_device
 from apertura.errors import InputError, suggestion
 from apertura.methods.interface import Method
 from apertura.methods.manet.method import Manet
@@ -16,18 +17,24 @@ METHODS = ("unrolled", "wiener", "manet", "mrf")
 
 
 def choose_method(
-    name: str, weights: Weights | None = None, examples: Sequence[ArrayLike] | None = None
+    name: str,
+    weights: Weights | None = None,
+    examples: Sequence[ArrayLike] | None = None,
+    device: str = "cpu",
 ) -> Method:
     if (name := name.lower()) not in METHODS:
         raise InputError(f"There is no method '{name}'. {suggestion(name, METHODS)}")
     if weights and name in ("wiener", "mrf"):
         raise InputError(f"The {name} method has no weights. Leave them out, or use unrolled.")
+    place = checked_device(device)
     if name == "mrf":
+        if place != CPU:
+            raise InputError("The mrf method searches a tree, which no GPU speeds up. Use the cpu.")
         if examples is None:
             raise InputError("The mrf method needs examples. Give a folder of sharp images.")
         return Mrf(examples)
     if examples is not None:
         raise InputError(f"The {name} method uses no examples. Leave them out, or use mrf.")
     if name == "wiener":
-        return Wiener()
-    return Manet(weights) if name == "manet" else Unrolled(weights)
+        return Wiener(place)
+    return Manet(weights, place) if name == "manet" else Unrolled(weights, place)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from apertura.methods.solver import Sensing, Solver
@@ -28,9 +29,12 @@ class HoleFiller:
             self._sensing, scene_power(*frequencies_of(self._sensing.information))
         )
 
-    def __call__(self, frames: Sequence[Tensor], holes: Sequence[Tensor]) -> list[Tensor]:
+    def __call__(self, frames: Sequence[NDArray], missing: Sequence[NDArray]) -> list[NDArray]:
         """The frames with better values in their holes than the rough ones that they come with."""
-        filled = list(frames)
+        filled, holes = (
+            [torch.from_numpy(part).to(self._noise.device) for part in parts]
+            for parts in (frames, missing)
+        )
         residual = [-part for part in self._misfit(filled, holes)]
         direction, norm = residual, self._inner(residual, residual)
         enough = TOLERANCE**2 * norm
@@ -44,7 +48,7 @@ class HoleFiller:
                 break
             turn = norm / previous.clamp(min=1e-12)
             direction = [r + turn * d for r, d in zip(residual, direction, strict=True)]
-        return filled
+        return [frame.cpu().numpy() for frame in filled]
 
     def _misfit(self, frames: Sequence[Tensor], holes: Sequence[Tensor]) -> list[Tensor]:
         predicted = self._model.of_spectrum(self._solver.correction(self._sensing.evidence(frames)))

@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from apertura.calibrate.capture import Calibration
+from apertura.devices import CPU
 from apertura.optics.forward import ForwardModel
 from apertura.optics.frames import Frame
 from apertura.optics.instrument import Instrument
@@ -34,7 +36,8 @@ class Problem:
     band_correlation: NDArray
 
 
-TileSolver = Callable[[Sequence[Tensor]], Tensor]  # from one tile's frames to its scene
+# From each frame's `(tiles, bands, rows, columns)` to the tiles' scenes.
+TileSolver = Callable[[Sequence[Tensor]], Tensor]
 
 
 class Method(ABC):
@@ -42,7 +45,11 @@ class Method(ABC):
     # Whether it inverts the forward model. If so, that model also fills in what lies beyond the
     # borders, and judges where the frames disagree.
     inverts_model: ClassVar[bool] = True
+    takes_psfs: ClassVar[bool] = True
     origin = ""  # identifies what it has learned from
+
+    def __init__(self, device: torch.device = CPU) -> None:
+        self.device = device  # of its problem and its tiles
 
     def optics(self, given: Instrument | None, frames: int, scale: int) -> Instrument | None:
         """The optics to restore with. A method refuses here what it cannot do."""

@@ -25,8 +25,8 @@ class _Filter:
     """Filters the bands' principal components where the bands share a blur, else each band."""
 
     def __init__(self, problem: Problem) -> None:
-        noise, bands = problem.noise, problem.noise.shape[1]
-        self._mix = self._unmix = torch.eye(bands)
+        noise, bands, device = problem.noise.cpu(), problem.noise.shape[1], problem.noise.device
+        mix = unmix = torch.eye(bands)
         variances = torch.ones(bands)
         # Mixing bands leaves their noise independent only if one scaling of the bands makes it
         # equal in every frame.
@@ -38,12 +38,17 @@ class _Filter:
             values, vectors = torch.linalg.eigh(torch.from_numpy(problem.band_correlation))
             root = vectors * values.clamp(min=MIN_COMPONENT_SHARE).sqrt() / per_band[:, None]
             components, deviations, _ = (part.float() for part in torch.linalg.svd(root))
-            self._mix, self._unmix = components.T / per_band, components * per_band[:, None]
+            mix, unmix = components.T / per_band, components * per_band[:, None]
             noise, variances = common.expand(-1, bands), deviations**2
-        self._sensing = Sensing(problem.model, noise)
+        self._mix, self._unmix = mix.to(device), unmix.to(device)
+        self._sensing = Sensing(problem.model, noise.to(device))
         power = scene_power(*frequencies_of(self._sensing.information))
-        self._solver = Solver(self._sensing, variances[:, None, None] * power)
+        self._solver = Solver(self._sensing, variances[:, None, None].to(device) * power)
 
     def __call__(self, frames: Sequence[Tensor]) -> Tensor:
-        evidence = self._sensing.evidence([torch.tensordot(self._mix, f, 1) for f in frames])
-        return torch.tensordot(self._unmix, to_image(self._solver.correction(evidence)), 1)
+        evidence = self._sensing.evidence([_mixed(self._mix, frame) for frame in frames])
+        return _mixed(self._unmix, to_image(self._solver.correction(evidence)))
+
+
+def _mixed(matrix: Tensor, images: Tensor) -> Tensor:
+    return (matrix @ images.flatten(2)).view_as(images)

@@ -2,7 +2,6 @@
 
 from typing import TypeVar
 
-import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -21,7 +20,7 @@ def scene_power(fy: Array, fx: Array) -> Array:
     return ((fy**2 + fx**2 + LOWEST_FREQUENCY**2) / REFERENCE_FREQUENCY**2) ** (-SLOPE / 2)
 
 
-def contrast_band(fy: NDArray, fx: NDArray) -> NDArray:
+def contrast_band(fy: Array, fx: Array) -> Array:
     """Where contrast is measured: frequencies, per frame pixel, that almost any camera passes."""
-    radius = np.hypot(fy, fx)
+    radius = (fy**2 + fx**2) ** 0.5
     return (radius > 0.04) & (radius < 0.12)

@@ -34,7 +34,7 @@ def shifted(spectrum: Tensor, dy: Tensor | float, dx: Tensor | float) -> Tensor:
 
 def made_real(spectrum: Tensor) -> Tensor:
     """The nearest spectrum of a real image. A fractional shift breaks the symmetry at Nyquist."""
-    ends = spectrum[..., [0, -1]]
+    ends = spectrum[..., :: spectrum.shape[-1] - 1]
     ends = (ends + _rows_negated(ends).conj()) / 2
     return torch.cat([ends[..., :1], spectrum[..., 1:-1], ends[..., 1:]], -1)
 

@@ -1,10 +1,12 @@
 """What a restoration did, measured on its typical tile: sharpness, noise and inferred detail."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from apertura.methods.solver import Sensing, Solver
 from apertura.optics.scene import scene_power
@@ -39,32 +41,39 @@ class Assessment:
 @torch.inference_mode()
 def assess(solver: SceneSolver) -> Assessment:
     """Probing is what lets the same figures describe a method that is not linear."""
-    problem, inner = solver.problem, np.s_[:, *solver.tiling.inner(solver.typical)]
-    tiles, rng = solver.tiles(solver.typical), torch.Generator().manual_seed(0)
-    scene, sensing = solver.restored(tiles), Sensing(problem.model, problem.noise)
+    problem, device = solver.problem, solver.method.device
+    inner, rng = np.s_[..., *solver.tiling.inner(solver.typical)], torch.Generator().manual_seed(0)
+    tiles = [tile[None].to(device) for tile in solver.pose(solver.typical).frames]
+    scene, sensing = solver.restored(tiles)[0], Sensing(problem.model, problem.noise)
     fy, fx = frequencies_of(sensing.information)
     prior = scene_power(fy, fx)
 
-    white = to_spectrum(torch.randn(1, *scene.shape[1:], generator=rng))
-    pattern = PROBE_CONTRAST * to_image(white * prior.clamp(max=1).sqrt()).expand_as(scene)
-    with_pattern = [tile + seen for tile, seen in zip(tiles, problem.model(pattern), strict=True)]
-    response = (solver.restored(with_pattern) - scene)[inner]
+    def white(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=rng).to(device)
 
-    sigmas = PROBE_NOISE * problem.noise[..., None, None]
-    noisier = [
-        t + s * torch.randn(t.shape, generator=rng) for t, s in zip(tiles, sigmas, strict=True)
-    ]
-    finest = int(np.argmin(problem.model.factors))
-    noise_gain = ((solver.restored(noisier) - scene) / sigmas[finest])[inner].square().mean().sqrt()
+    def response(changes: Sequence[Tensor]) -> Tensor:
+        changed = [tile + change for tile, change in zip(tiles, changes, strict=True)]
+        return (solver.restored(changed)[0] - scene)[inner]
+
+    spectrum = to_spectrum(white(1, *scene.shape[1:])) * prior.clamp(max=1).sqrt()
+    pattern = PROBE_CONTRAST * to_image(spectrum).expand_as(scene)
+    passed = response(problem.model(pattern))
+
+    sigmas, finest = (
+        PROBE_NOISE * problem.noise[..., None, None],
+        problem.model.factors.index(solver.scale),
+    )
+    noise = [sigma * white(*tile.shape) for sigma, tile in zip(sigmas, tiles, strict=True)]
+    noise_gain = (response(noise) / sigmas[finest]).square().mean().sqrt()
 
     resolved = Solver(sensing, prior).resolved().mean(0)
     detail = power(to_spectrum(scene)).mean(0) * (fy**2 + fx**2)
-    before = abs(problem.model.transfers[finest].numpy()) * problem.model.factors[finest]
+    before = problem.model.transfers[finest].abs() * problem.model.factors[finest]
     return Assessment(
-        ring_means(before, scene.shape) * np.sinc(RADII),
-        mean_transfer(response.numpy(), pattern[inner].numpy()) * np.sinc(RADII),
+        ring_means(before.cpu().numpy(), scene.shape) * np.sinc(RADII),
+        mean_transfer(passed.cpu().numpy(), pattern[inner].cpu().numpy()) * np.sinc(RADII),
         float(noise_gain),
-        resolved.numpy(),
+        resolved.cpu().numpy(),
         float(detail[resolved < MEASURED].sum() / (detail.sum() + 1e-30)),
     )
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 
+import torch
+
 from apertura.errors import InputError, missing_extra
 from apertura.scenes.scheduling import Scheduler
 from apertura.scenes.solving import SceneSolver, Tile
@@ -79,6 +81,8 @@ def _local(workers: int) -> distributed.LocalCluster:
 def _solve(
     client: distributed.Client, solver: SceneSolver, cores: Sequence[Core]
 ) -> Iterator[tuple[Core, Tile]]:
+    if solver.method.device.type == "cuda" and not all(client.run(_has_gpu).values()):
+        raise InputError("Some workers have no CUDA GPU. Give each one, or use the cpu.")
     # As a task's result, the solver is sent to each worker once, and outlives the loss of any.
     shared = client.submit(_itself, solver, pure=False)
     futures = (client.submit(_tile, shared, core, pure=False) for core in cores)
@@ -92,6 +96,10 @@ def _solve(
             raise OSError(
                 "The cluster lost its workers. The same command resumes the job"
             ) from error
+
+
+def _has_gpu() -> bool:
+    return torch.cuda.is_available()
 
 
 def _itself(solver: SceneSolver) -> SceneSolver:

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy import fft
 from torch import Tensor
@@ -40,16 +39,16 @@ class Mender:
         spans = [self._span(tiles, axis) for axis in (0, 1)]
         cuts = list(map(functools.partial(self._cut, spans), tiles, self._factors))
         for band, fill in enumerate(self._fillers((spans[0][1], spans[1][1]))):
-            holes = [torch.from_numpy(patch.marks[band, None] > 0) for _, patch in cuts]
+            holes = [patch.marks[band, None] > 0 for _, patch in cuts]
             if not any(hole.any() for hole in holes):
                 continue
-            filled = fill([torch.from_numpy(patch.values[band, None]) for _, patch in cuts], holes)
+            filled = fill([patch.values[band, None] for _, patch in cuts], holes)
             for tile, ((rows, columns), patch), new in zip(tiles, cuts, filled, strict=True):
                 row, column = marked = np.nonzero(patch.marks[band])
                 # A saturated pixel says that the truth is at least as bright.
                 saturated = patch.marks[band][marked] == marks.SATURATED
                 least = np.where(saturated, patch.values[band][marked], -np.inf)
-                values = np.maximum(new.numpy()[0][marked], least)
+                values = np.maximum(new[0][marked], least)
                 tile.values[band, rows[row], columns[column]] = values
 
     def borders(self, tiles: Sequence[Window]) -> None:

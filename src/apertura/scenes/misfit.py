@@ -1,6 +1,5 @@
 """How far the frames lie from a result that is sent through the forward model again."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,18 +7,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from apertura.methods.interface import Problem
-from apertura.scenes.tiles import Core, Tiling
+from apertura.scenes.posing import Posed
+from apertura.scenes.tiles import Tiling
 
 
 @dataclass(frozen=True)
 class Fit:
-    """One tile's frames, their marks and their result. Misfits are RMS, in units of the noise."""
+    """One tile's frames and their result. Misfits are RMS, in units of the noise."""
 
     problem: Problem
     tiling: Tiling
-    core: Core
-    frames: Sequence[Tensor]
-    marks: Sequence[NDArray]
+    posed: Posed
     scene: Tensor
 
     def by_frame(self) -> NDArray:
@@ -43,8 +41,9 @@ class Fit:
         """For each frame, the squared misfits within the core, and which of them count."""
         model, parts = self.problem.model.of_bands(bands), []
         for i, predicted in enumerate(model(self.scene[bands])):
-            inner = np.s_[:, *self.tiling.inner(self.core, model.factors[i])]
-            misfit = (self.frames[i][bands] - predicted) / self.problem.noise[i, bands, None, None]
-            counted = self.marks[i][bands][inner] == 0
-            parts.append((misfit.numpy()[inner] ** 2 * counted, counted))
+            inner = np.s_[:, *self.tiling.inner(self.posed.core, model.factors[i])]
+            misfit = self.posed.frames[i][bands].to(predicted) - predicted
+            misfit /= self.problem.noise[i, bands, None, None]
+            counted = self.posed.marks[i][bands][inner] == 0
+            parts.append((misfit.cpu().numpy()[inner] ** 2 * counted, counted))
         return parts

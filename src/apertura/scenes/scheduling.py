@@ -1,8 +1,10 @@
-"""Solves many tiles at once on this machine's cores."""
+"""Solves many tiles at once on this machine's cores, or on its GPU."""
 
 import collections
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import torch
 
@@ -12,33 +14,47 @@ from apertura.threads import one_blas_thread
 
 MAX_THREADS = 8  # each holds a tile's working arrays
 MAX_BANDS_AT_ONCE = 64
+GPU_BATCH_BANDS = 12  # over the tiles of one batch
 
 Scheduler = Callable[[SceneSolver, Sequence[Core]], Iterator[tuple[Core, Tile]]]
+Result = TypeVar("Result")
 
 
 def on_threads(solver: SceneSolver, cores: Sequence[Core]) -> Iterator[tuple[Core, Tile]]:
+    count = min(
+        torch.get_num_threads(), MAX_THREADS, len(cores) // 2, MAX_BANDS_AT_ONCE // solver.shape[0]
+    )
+    schedule = _side_by_side if solver.method.device.type == "cpu" else _in_batches
     with one_blas_thread():
-        yield from _solve(solver, cores)
+        solver.set_up()
+        yield from zip(cores, schedule(solver, cores, max(count, 1)), strict=True)
 
 
-def _solve(solver: SceneSolver, cores: Sequence[Core]) -> Iterator[tuple[Core, Tile]]:
+def _side_by_side(solver: SceneSolver, cores: Sequence[Core], threads: int) -> Iterator[Tile]:
     """A tile for each core is faster than all cores on one tile, which they fill in turns."""
+    odd = len(cores) % threads if threads > 1 else len(cores)
+    yield from map(solver.solve, cores[:odd])
+    yield from _ahead(solver.solve, cores[odd:], threads)
+
+
+def _in_batches(solver: SceneSolver, cores: Sequence[Core], threads: int) -> Iterator[Tile]:
+    """Threads read and mend the tiles, while the GPU solves those that are ready."""
+    ready, size = _ahead(solver.pose, cores, threads), max(GPU_BATCH_BANDS // solver.shape[0], 1)
+    while batch := list(itertools.islice(ready, size)):
+        yield from solver.solve_posed(batch)
+
+
+def _ahead(work: Callable[[Core], Result], cores: Sequence[Core], threads: int) -> Iterator[Result]:
+    """The results in order, from threads that stay only a few cores ahead of their reader."""
     available = torch.get_num_threads()
-    count = min(available, MAX_THREADS, len(cores) // 2, MAX_BANDS_AT_ONCE // solver.shape[0])
-    odd = len(cores) % count if count > 1 else len(cores)
-    yield from ((core, solver.solve(core)) for core in cores[:odd])
-    if not (cores := cores[odd:]):
-        return
-    solver.set_up()
-    pool = ThreadPoolExecutor(count, "apertura", torch.set_num_threads, (available // count,))
-    waiting: collections.deque[tuple[Core, Future[Tile]]] = collections.deque()
+    pool = ThreadPoolExecutor(threads, "apertura", torch.set_num_threads, (available // threads,))
+    waiting: collections.deque[Future[Result]] = collections.deque()
     try:
         for core in cores:
-            waiting.append((core, pool.submit(solver.solve, core)))
-            if len(waiting) > 2 * count:
-                done, future = waiting.popleft()
-                yield done, future.result()
-        yield from ((done, future.result()) for done, future in waiting)
+            waiting.append(pool.submit(work, core))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(available)

@@ -16,10 +16,11 @@ from torch.optim import Optimizer
 
 from apertura.errors import InputError
 from apertura.outputs import staged
+from apertura.training.batches import Batches
 from apertura.training.checkpoints import load_checkpoint, save_checkpoint
 from apertura.training.config import Optimiser, TrainingConfig
 from apertura.training.crops import Crops
-from apertura.training.recipes.recipe import Draw, Recipe
+from apertura.training.recipes.recipe import Recipe
 from apertura.weights.network import Network
 
 IMAGES = "images.safetensors"
@@ -49,24 +50,32 @@ def run(
 
     parallel = accelerator.prepare(recipe)
     crops, held_out = (Crops(folder / IMAGES, validation) for validation in (False, True))
+    validation = _validation_batches(
+        Batches(recipe.sampler, held_out, config.seed), config, accelerator
+    )
+    training = Batches(
+        recipe.sampler, crops, config.seed, accelerator.process_index, accelerator.num_processes
+    )
+    steps = range(done + 1, config.steps + 1)
+    batches = training.load([(step, 0) for step in steps], accelerator.device)
     started, losses = time.monotonic() - seconds, []
-    for step in range(done + 1, config.steps + 1):
-        # Seeding by the step is what lets a resumed run repeat an unbroken one.
-        loss = parallel(crops, _draw([config.seed, step, 0], accelerator.process_index), step)
+    for step, batch in zip(steps, batches, strict=True):
+        loss = parallel(batch, step)
         accelerator.backward(loss)
-        if not nn.utils.clip_grad_norm_(network.parameters(), recipe.max_gradient).isfinite():
-            raise InputError(f"Training diverged at step {step}. Lower learning_rate and resume.")
+        norm = nn.utils.clip_grad_norm_(network.parameters(), recipe.max_gradient)
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = learning_rate(step, config)
             optimiser.step()
             optimiser.zero_grad()
+        if not norm.isfinite():  # asked last, since it waits for the GPU
+            raise InputError(f"Training diverged at step {step}. Lower learning_rate and resume.")
         losses.append(loss.item())
 
         if step % config.validate_every == 0 or step == config.steps:
             log.append({
                 "step": step,
                 "loss": float(np.mean(losses)),
-                **_validate(recipe, held_out, config, accelerator),
+                **_validate(recipe, validation, accelerator),
                 "learning_rate": learning_rate(step, config),
                 "seconds": round(time.monotonic() - started, 1),
             })  # fmt: skip
@@ -102,21 +111,22 @@ def _optimisers(network: nn.Module, settings: Optimiser) -> list[Optimizer]:
     return [torch.optim.Muon(kernels, weight_decay=decay, adjust_lr_fn="match_rms_adamw"), adam]
 
 
-def _draw(seed: list[int], process: int) -> Draw:
-    return np.random.default_rng(seed), np.random.default_rng([*seed, process + 1])
+def _validation_batches(
+    batches: Batches, config: TrainingConfig, accelerator: Accelerator
+) -> list[Any]:
+    """This process's share of them. They are the same in every run."""
+    count = math.ceil(config.validation_batches / accelerator.num_processes)
+    keys = [(0, accelerator.process_index * count + index) for index in range(count)]
+    return list(batches.load(keys, accelerator.device))
 
 
 @torch.no_grad()
-def _validate(
-    recipe: Recipe, crops: Crops, config: TrainingConfig, accelerator: Accelerator
-) -> dict[str, float]:
-    """The mean scores of the held-out images' batches, which are the same every time."""
-    count = math.ceil(config.validation_batches / accelerator.num_processes)
-    first, totals = accelerator.process_index * count, Counter[str]()
-    for index in range(first, first + count):
-        totals.update(recipe.scores(crops, _draw([config.seed, 0, index], 0)))
+def _validate(recipe: Recipe, batches: list[Any], accelerator: Accelerator) -> dict[str, float]:
+    totals = Counter[str]()
+    for batch in batches:
+        totals.update(recipe.scores(batch))
     return {
-        f"validation_{name}": float(accelerator.reduce(total, "mean")) / count
+        f"validation_{name}": float(accelerator.reduce(total, "mean")) / len(batches)
         for name, total in totals.items()
     }
 

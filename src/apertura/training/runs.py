@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 
+from apertura.devices import CPU, checked_device
 from apertura.errors import InputError
 from apertura.outputs import check_outputs, staged
 from apertura.scenes.folders import list_images
@@ -35,9 +36,14 @@ def train(
     folder: Path,
     *,
     start_from: Weights | None = None,
+    device: str | None = None,
     report: Callable[[loop.Record], None] = lambda record: None,
 ) -> list[loop.Record]:
-    """Train on the images under `data`, or resume the run in `folder`. Returns the run's log."""
+    """Train on the images under `data`, or resume the run in `folder`. Returns the run's log.
+
+    With no `device`, a GPU is used where there is one.
+    """
+    on_cpu = device is not None and checked_device(device) == CPU
     config = TrainingConfig.read(config_path)
     recipe = _start(config, start_from)
     paths = list_images(data, least=2)
@@ -51,7 +57,7 @@ def train(
 
     # A stage may train only a part of the network.
     sharing = DistributedDataParallelKwargs(find_unused_parameters=True)
-    accelerator = Accelerator(kwargs_handlers=[sharing])
+    accelerator = Accelerator(cpu=on_cpu, kwargs_handlers=[sharing])
     if accelerator.is_main_process and not (resuming and (folder / loop.IMAGES).exists()):
         validation = packing.held_out(paths, config.data.validation_share, config.seed)
         packing.pack(paths, validation, config.data.crop_px, folder / loop.IMAGES)

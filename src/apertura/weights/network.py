@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import torch
 from torch import nn
 
+from apertura.devices import CPU
 from apertura.errors import InputError
 from apertura.settings import Settings
 from apertura.weights.files import read_tensors, write_tensors
@@ -44,15 +46,17 @@ class Network(nn.Module):
         write_tensors(path, "weights", self.state_dict(), {**self.description, **notes})
 
     @classmethod
-    def load(cls, weights: Weights) -> Self:
+    def load(cls, weights: Weights, device: torch.device = CPU) -> Self:
         """Shipped weights are read once and shared, so leave the result unchanged."""
         path = weights_path(weights)
-        return cls._shipped(path) if path in SHIPPED.values() else cls._read(path)
+        return (
+            cls._shipped(path, device) if path in SHIPPED.values() else cls._read(path).to(device)
+        )
 
     @classmethod
     @functools.cache
-    def _shipped(cls, path: Path) -> Any:
-        return cls._read(path)
+    def _shipped(cls, path: Path, device: torch.device) -> Any:
+        return cls._read(path).to(device)
 
     @classmethod
     def _read(cls, path: Path) -> Self:

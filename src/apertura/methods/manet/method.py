@@ -11,6 +11,7 @@ from torch import Tensor
 from apertura.bands import band_groups, regrouped
 from apertura.calibrate.capture import Calibration
 from apertura.calibrate.windows import choose_windows
+from apertura.devices import CPU
 from apertura.errors import InputError
 from apertura.methods.interface import Method, Problem, TileSolver
 from apertura.methods.manet.network import MAX_SHIFT_PX, SPREAD_LEVELS, HwangNetwork, on_one_grid
@@ -25,10 +26,11 @@ MAX_NOISE_LEVELS = 5.0  # in training. A noisier scene is scaled down to it.
 
 class Manet(Method):
     name = "manet"
-    inverts_model = False
+    inverts_model = takes_psfs = False
 
-    def __init__(self, weights: Weights | None = None) -> None:
-        self.network = HwangNetwork.load(weights or "multi-mtf")
+    def __init__(self, weights: Weights | None = None, device: torch.device = CPU) -> None:
+        super().__init__(device)
+        self.network = HwangNetwork.load(weights or "multi-mtf", device)
         self.origin = self.network.origin
 
     def optics(self, given: Instrument | None, frames: int, scale: int) -> Instrument:
@@ -46,7 +48,7 @@ class Manet(Method):
     def recalibrated(self, frames: Sequence[Frame], calibration: Calibration) -> Calibration:
         """The network's kernels and shifts. Only a shift beyond its training is cut out first."""
         cuts_px = self._cuts_px(calibration)
-        kernels = self.network.kernels(self.logits(frames, calibration))[0].double().numpy()
+        kernels = self.network.kernels(self.logits(frames, calibration))[0].double().cpu().numpy()
         centres = peaks(kernels)
         centres[0] = 0
         blurs = [
@@ -64,21 +66,21 @@ class Manet(Method):
                 calibration.levelled(frames), self._cuts_px(calibration), strict=True
             )
         ]
-        batches = on_one_grid(stacks).split(8)
+        batches = on_one_grid(stacks).to(self.device).split(8)
         return torch.cat([self.network.logits(batch) for batch in batches]).mean(0, keepdim=True)
 
     def prepare(self, problem: Problem) -> TileSolver:
         own = [blur.kernel for blur in problem.blurs if isinstance(blur, KernelBlur)]
-        kernels = torch.from_numpy(np.concatenate(own)).float()[None]
+        kernels = torch.from_numpy(np.concatenate(own)).float()[None].to(self.device)
         noisiest = problem.noise.amax(0) * SPREAD_LEVELS / MAX_NOISE_LEVELS
-        unit = torch.maximum(1.25 * torch.from_numpy(problem.spread).float(), noisiest)
+        unit = torch.maximum(1.25 * torch.from_numpy(problem.spread).to(noisiest), noisiest)
         groups = band_groups(problem.band_correlation)
 
         def restore(frames: Sequence[Tensor], bands: list[int]) -> Tensor:
             scale = unit[bands, None, None]
-            stack = on_one_grid([frame[None, bands] / scale for frame in frames])
-            scene = self.network.restore(stack, kernels)[0]
-            return scale * (scene if len(bands) > 1 else scene.mean(0, keepdim=True))
+            stack = on_one_grid([frame[:, bands] / scale for frame in frames])
+            scenes = self.network.restore(stack, kernels.expand(len(stack), -1, -1, -1))
+            return scale * (scenes if len(bands) > 1 else scenes.mean(1, keepdim=True))
 
         return lambda frames: regrouped(groups, [restore(frames, bands) for bands in groups])
 

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from apertura.bands import BANDS
+from apertura.devices import mixed_precision
 from apertura.methods.manet.estimator import MANet
 from apertura.methods.manet.restorer import Restorer, Trunk
 from apertura.optics.instrument import Instrument
 from apertura.settings import Count, Settings
 from apertura.weights.network import Network
-from apertura.weights.precision import mixed_precision
 
 SPREAD_LEVELS = 45.0  # of a typical 8-bit scene, which the restorer sees as 1
 MAX_SHIFT_PX = 2.0  # each way, in training

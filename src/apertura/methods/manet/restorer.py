@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from apertura.weights.precision import fast_dtype, mixed_precision
+from apertura.devices import fast_dtype, mixed_precision
 
 SLOPE = 0.2  # of the leaky ReLUs
 RESIDUAL = 0.2

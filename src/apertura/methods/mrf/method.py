@@ -31,6 +31,7 @@ class Mrf(Method):
     inverts_model = False
 
     def __init__(self, examples: Sequence[ArrayLike]) -> None:
+        super().__init__()
         self._examples = example_planes(examples)
         digest = hashlib.sha256(b"".join(plane.tobytes() for plane in self._examples))
         self.origin = f"{len(self._examples)} example crops sha256:{digest.hexdigest()}"
@@ -51,12 +52,16 @@ class Mrf(Method):
         pairs = [(e, camera.enlarge(camera.take_through(e, blur))) for e in self._examples]
         field = Field(pairs, camera.scale)
 
-        def restore(frame: NDArray, bands: list[int]) -> Tensor:
+        def restore(frame: NDArray, bands: list[int]) -> NDArray:
             soft = np.array([camera.enlarge(frame[band] / spread[band]) for band in bands])
             sharp = soft + _shares(soft) * field.infer(soft.mean(0))[0]
-            return torch.from_numpy(sharp * spread[bands, None, None])
+            return sharp * spread[bands, None, None]
 
-        return lambda frames: regrouped(groups, [restore(frames[0].numpy(), g) for g in groups])
+        def solve(frames: Sequence[Tensor]) -> Tensor:
+            scenes = (np.array([restore(tile, g) for tile in frames[0].numpy()]) for g in groups)
+            return regrouped(groups, list(map(torch.from_numpy, scenes)))
+
+        return solve
 
 
 def _shares(soft: NDArray) -> NDArray:

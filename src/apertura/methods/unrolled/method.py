@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
-from apertura.bands import band_groups, regrouped
+from apertura.bands import band_groups, bands_of, regrouped
+from apertura.devices import CPU
 from apertura.methods.interface import Method, Problem, TileSolver
 from apertura.methods.solver import Sensing
 from apertura.methods.unrolled.network import UnrolledNetwork
@@ -14,8 +16,9 @@ from apertura.weights.network import Weights
 class Unrolled(Method):
     name = "unrolled"
 
-    def __init__(self, weights: Weights | None = None) -> None:
-        self._network = UnrolledNetwork.load(weights or "unrolled")
+    def __init__(self, weights: Weights | None = None, device: torch.device = CPU) -> None:
+        super().__init__(device)
+        self._network = UnrolledNetwork.load(weights or "unrolled", device)
         self.origin = self._network.origin
 
     def prepare(self, problem: Problem) -> TileSolver:
@@ -25,7 +28,7 @@ class Unrolled(Method):
 
         def solve(frames: Sequence[Tensor]) -> Tensor:
             scenes = [
-                self._network.restore(sensing, stages, [frame[None, bands] for frame in frames])[0]
+                self._network.restore(sensing, stages, [bands_of(f, bands) for f in frames])
                 for bands, sensing, stages in zip(groups, sensings, plans, strict=True)
             ]
             return regrouped(groups, scenes)

@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from apertura.bands import BANDS
+from apertura.devices import fast_dtype
 from apertura.methods.solver import Evidence, Sensing, Solver
 from apertura.methods.unrolled.prior import Prior
 from apertura.optics.scene import scene_power
 from apertura.optics.spectra import frequencies_of, to_image, to_spectrum
 from apertura.settings import Count, Settings
 from apertura.weights.network import Network
-from apertura.weights.precision import fast_dtype
 
 KNOTS = 8  # of each stage's variance, as a function of frequency
 PROBE_RADII = (0.04, 0.08, 0.12, 0.16, 0.2, 0.25, 0.3, 0.37, 0.45)

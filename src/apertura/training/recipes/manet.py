@@ -1,7 +1,7 @@
 """The training of Hwang et al. (2023), sections 5.2 to 5.5."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from apertura.optics.spectra import without_wrapped_edges
 from apertura.optics.transfer import Blur
 from apertura.training.config import ManetConfig
 from apertura.training.crops import Crops
-from apertura.training.exposures import batch_model, expose
+from apertura.training.exposures import Cameras
 from apertura.training.instruments import Layout
 from apertura.training.mtf_loss import MTFLoss
 from apertura.training.recipes.recipe import Draw, Recipe, as_tensor, psnr_db
@@ -28,8 +28,7 @@ CODE_SAMPLES = 400  # instruments that the kernel code is fitted to
 ONE_BAND_SHARE = 0.1
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     """Crops and their frames, in multiples of `unit`, which is in 8-bit levels."""
 
     truth: Tensor
@@ -48,13 +47,13 @@ class ManetRecipe(Recipe):
         super().__init__()
         self._config = config
         instrument = load_instrument(config.data.optics)
-        self._layout = Layout.of(instrument)
+        self.sampler = sampler = _Sampler(config, Layout.of(instrument))
         self.network = HwangNetwork(config.network, instrument)
-        kernels = self._kernels(*self._draw_optics(np.random.default_rng(0), CODE_SAMPLES))
+        kernels = sampler.kernels(*sampler.draw_optics(np.random.default_rng(0), CODE_SAMPLES))
         self.network.start_from_kernels(kernels)
 
-    def forward(self, crops: Crops, draw: Draw, step: int) -> Tensor:
-        batch, network, stages = self._batch(crops, draw), self.network, self._config.stages
+    def forward(self, batch: Batch, step: int) -> Tensor:
+        network, stages = self.network, self._config.stages
         if step <= stages.estimator_until:
             found = network.pair_kernels(network.logits(batch.frames))
             return (found - network.pairs(batch.kernels)).abs().sum((-2, -1)).mean()
@@ -68,8 +67,7 @@ class ManetRecipe(Recipe):
             loss = loss + settings.mtf_weight * MTFLoss(settings.mtf_fit)(restored, truth)
         return loss
 
-    def scores(self, crops: Crops, draw: Draw) -> dict[str, Tensor]:
-        batch = self._batch(crops, draw)
+    def scores(self, batch: Batch) -> dict[str, Tensor]:
         kernels = self.network.kernels(self.network.logits(batch.frames))
         found, true = (
             peaks(k[:, self.network.narrow].cpu().numpy()) for k in (kernels, batch.kernels)
@@ -77,7 +75,7 @@ class ManetRecipe(Recipe):
         return {
             "psnr_db": psnr_db(*self._restore(batch, kernels)),
             "true_kernel_psnr_db": psnr_db(*self._restore(batch, batch.kernels)),
-            "shift_error_px": as_tensor(found - true).square().mean().sqrt().to(self.device),
+            "shift_error_px": as_tensor(found - true).square().mean().sqrt().to(kernels),
         }
 
     def _restore(self, batch: Batch, kernels: Tensor) -> tuple[Tensor, Tensor]:
@@ -87,7 +85,12 @@ class ManetRecipe(Recipe):
         restored = self.network.restore(batch.frames, kernels)
         return restored[inner] * unit, batch.truth[inner] * unit
 
-    def _batch(self, crops: Crops, draw: Draw) -> Batch:
+
+class _Sampler:
+    def __init__(self, config: ManetConfig, layout: Layout) -> None:
+        self._config, self._layout = config, layout
+
+    def __call__(self, crops: Crops, draw: Draw) -> Batch:
         shared, rng = draw
         data, factors = self._config.data, self._layout.factors
         step = grid_step(factors)
@@ -98,29 +101,28 @@ class ManetRecipe(Recipe):
         scenes = np.stack([crops.at_edge(rng, side, rim)[:bands] for _ in range(data.batch_size)])
         truth = without_wrapped_edges(as_tensor(scenes))
 
-        blurs, shifts = self._draw_optics(rng, data.batch_size)
+        blurs, shifts = self.draw_optics(rng, data.batch_size)
         noise = np.sqrt(rng.uniform(0, data.max_noise_variance, (data.batch_size, 1, 1)))
-        model = batch_model(blurs, shifts, factors, side, bands)
-        frames = on_one_grid(expose(rng, model, truth, noise.repeat(len(factors), 1)))
+        cameras = Cameras.of(blurs, factors, shifts, noise.repeat(len(factors), 1), side)
+        frames = on_one_grid(cameras.expose(truth, int(rng.integers(2**63))))
 
         # A scene is levelled and scaled as a whole, so any one crop of it lies off zero.
         unit = as_tensor(SPREAD_LEVELS * rng.lognormal(0, 0.3, (data.batch_size, 1, 1, 1)))
         level = rng.normal(0, 0.5, unit.shape) + rng.normal(0, 0.15, (len(unit), bands, 1, 1))
         kept = np.s_[..., surround:-surround, surround:-surround]
-        parts = (
+        return Batch(
             truth[kept].expand(-1, BANDS, -1, -1) / unit + as_tensor(level),
             frames[kept] / unit[:, None] + as_tensor(level)[:, None],
-            self._kernels(blurs, shifts),
+            self.kernels(blurs, shifts),
             unit,
         )
-        return Batch(*(part.to(self.device) for part in parts))
 
-    def _draw_optics(self, rng: Generator, count: int) -> tuple[list[list[Blur]], NDArray]:
+    def draw_optics(self, rng: Generator, count: int) -> tuple[list[list[Blur]], NDArray]:
         shifts = rng.uniform(-MAX_SHIFT_PX, MAX_SHIFT_PX, (count, len(self._layout.factors), 2))
         shifts[:, 0] = 0
         return [self._layout.blurs(rng, 1) for _ in range(count)], shifts
 
-    def _kernels(self, blurs: list[list[Blur]], shifts_px: NDArray) -> Tensor:
+    def kernels(self, blurs: list[list[Blur]], shifts_px: NDArray) -> Tensor:
         """The labels: each channel's shifted PSF, cut to size and renormalised."""
         side = self._config.network.kernel_px
         return as_tensor(np.array([

@@ -1,7 +1,8 @@
 """What the training loop asks of a model."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import torch
 from numpy.random import Generator
@@ -12,24 +13,25 @@ from apertura.training.crops import Crops
 from apertura.weights.network import Network
 
 Draw = tuple[Generator, Generator]  # one that all processes share, and this process's own
+Sampler = Callable[[Crops, Draw], Any]  # draws a batch, as a named tuple
 
 
 class Recipe(nn.Module, ABC):
-    """A network with its degradations and its loss. Each call draws a batch of its own."""
+    """A network with its batches and its loss.
+
+    The sampler holds no network, so that other processes can draw batches for a GPU.
+    """
 
     max_gradient: ClassVar[float]  # about twice the usual norm
     network: Network
-
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
+    sampler: Sampler
 
     @abstractmethod
-    def forward(self, crops: Crops, draw: Draw, step: int) -> Tensor:
+    def forward(self, batch: Any, step: int) -> Tensor:
         """The loss."""
 
     @abstractmethod
-    def scores(self, crops: Crops, draw: Draw) -> dict[str, Tensor]:
+    def scores(self, batch: Any) -> dict[str, Tensor]:
         """What validation logs, by name."""
 
 

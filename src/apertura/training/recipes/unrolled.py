@@ -1,9 +1,12 @@
 """The unrolled network's training: periodic crops, seen through random instruments."""
 
+import functools
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
@@ -16,11 +19,9 @@ from apertura.optics import spectra
 from apertura.optics.forward import grid_step
 from apertura.optics.instrument import load_instrument
 from apertura.optics.scene import RELATIVE_NOISE_RANGE, contrast_band, scene_power
-from apertura.optics.spectra import without_wrapped_edges
-from apertura.optics.transfer import frequencies
-from apertura.training.config import UnrolledConfig
+from apertura.training.config import UnrolledConfig, UnrolledData
 from apertura.training.crops import Crops
-from apertura.training.exposures import batch_model, expose
+from apertura.training.exposures import Cameras
 from apertura.training.instruments import Layout, log_uniform
 from apertura.training.mtf_loss import MTFLoss
 from apertura.training.recipes.recipe import Draw, Recipe, as_tensor, psnr_db
@@ -29,6 +30,23 @@ RIM_PX = 3  # left out of the loss: crops wrap around here, which real scenes ne
 ONE_BAND_SHARE = 0.15
 # The solver is told the instrument only about as well as calibration finds it.
 SHIFT_DOUBT_PX, SIZE_DOUBT, NOISE_DOUBT, CONTRAST_DOUBT = 0.012, 0.012, 0.05, 0.35
+MAX_INSTRUMENTS = 12  # in a batch; their OTFs are what takes longest to draw
+
+
+class Batch(NamedTuple):
+    """Crops in 8-bit levels, with their cameras as they are and as the network is told.
+
+    Attributes:
+        contrast_error: `(crops, bands)` factors on the crops' own contrast.
+        contrast_beyond: Contrast is measured over a whole scene, often busier than one crop of it.
+    """
+
+    scenes: Tensor
+    true: Cameras
+    told: Cameras
+    contrast_error: Tensor
+    contrast_beyond: Tensor
+    seed: int
 
 
 class UnrolledRecipe(Recipe):
@@ -36,64 +54,68 @@ class UnrolledRecipe(Recipe):
 
     def __init__(self, config: UnrolledConfig) -> None:
         super().__init__()
-        self._config = config
-        self._designs = [Layout.of(load_instrument(optics)) for optics in config.data.optics]
+        self._loss = config.loss
+        designs = [Layout.of(load_instrument(optics)) for optics in config.data.optics]
+        self.sampler = functools.partial(_draw_batch, config.data, designs)
         self.network = UnrolledNetwork(config.network)
 
-    def forward(self, crops: Crops, draw: Draw, step: int) -> Tensor:
+    def forward(self, batch: Batch, step: int) -> Tensor:
         """Each sample's RMS error, which PSNR rewards, and the mean absolute one, as SSIM does."""
-        restored, truth = self._restore(crops, draw)
-        errors, settings = (restored - truth).flatten(1), self._config.loss
+        restored, truth = self._restore(batch)
+        errors = (restored - truth).flatten(1)
         loss = (errors.square().mean(1) + 1e-8).sqrt().mean() + 0.5 * errors.abs().mean()
-        if settings.mtf_weight:
-            loss = loss + settings.mtf_weight * MTFLoss(settings.mtf_fit)(restored, truth)
+        if self._loss.mtf_weight:
+            loss = loss + self._loss.mtf_weight * MTFLoss(self._loss.mtf_fit)(restored, truth)
         return loss
 
-    def scores(self, crops: Crops, draw: Draw) -> dict[str, Tensor]:
-        return {"psnr_db": psnr_db(*self._restore(crops, draw))}
+    def scores(self, batch: Batch) -> dict[str, Tensor]:
+        return {"psnr_db": psnr_db(*self._restore(batch))}
 
-    def _restore(self, crops: Crops, draw: Draw) -> tuple[Tensor, Tensor]:
-        """A batch of restored crops and their truth, as shares of the 8-bit range."""
-        (shared, rng), data = draw, self._config.data
-        size = data.batch_size
-        # All processes share the layout, and so take equally long.
-        if self._designs and shared.random() < data.optics_share:
-            layout = self._designs[shared.integers(len(self._designs))]
-        else:
-            layout = Layout.draw(shared)
-        step, scale = grid_step(layout.factors, prior.STRIDE), min(layout.factors)
-        side = step * math.ceil(data.crop_px / step)
-        bands = 1 if shared.random() < ONE_BAND_SHARE else BANDS
+    def _restore(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The restored crops and their truth, as shares of the 8-bit range."""
+        truth, noise = spectra.without_wrapped_edges(batch.scenes), batch.told.noise
+        frames = batch.true.expose(truth, batch.seed)
+        contrast = _contrast(truth, min(batch.true.factors)) * batch.contrast_error
+        contrast = contrast.hypot(batch.contrast_beyond)
+        contrast = contrast.maximum(noise.amin(1) / RELATIVE_NOISE_RANGE[1])
+        relative_noise = (noise / contrast[:, None]).clamp(min=RELATIVE_NOISE_RANGE[0])
 
-        scenes = np.stack(
-            [_recoloured(rng, crops.anywhere(rng, side))[:bands] for _ in range(size)]
-        )
-        truth = without_wrapped_edges(as_tensor(scenes))
-        blurs = [layout.blurs(rng, bands) for _ in range(size)]
-        shifts = rng.uniform(-2, 2, (size, len(layout.factors), 2)) * scale
-        shifts[:, 0] = 0
-        noise = np.stack([_draw_noise(rng, len(layout.factors), bands) for _ in range(size)])
-        frames = expose(rng, batch_model(blurs, shifts, layout.factors, side, bands), truth, noise)
-
-        blurs = [
-            [replace(b, size=b.size * rng.lognormal(0, SIZE_DOUBT, len(b.size))) for b in sample]
-            for sample in blurs
-        ]
-        shifts[:, 1:] += rng.normal(0, SHIFT_DOUBT_PX * scale, shifts[:, 1:].shape)
-        noise *= rng.lognormal(0, NOISE_DOUBT, (size, len(layout.factors), 1))
-        contrast = _contrast(truth, scale) * rng.lognormal(0, CONTRAST_DOUBT, (size, 1))
-        # Contrast is measured over a whole scene, which is often busier than one crop of it.
-        contrast = np.hypot(0.9 * contrast, rng.uniform(-30, 70, (size, 1)).clip(0))
-        contrast *= rng.lognormal(0, 0.04, contrast.shape)
-        contrast = np.maximum(contrast, noise.min(1) / RELATIVE_NOISE_RANGE[1])
-        relative_noise = np.maximum(noise / contrast[:, None], RELATIVE_NOISE_RANGE[0])
-
-        model = batch_model(blurs, shifts, layout.factors, side, bands).to(self.device)
-        sensing = Sensing(model, as_tensor(relative_noise).to(self.device))
-        unit = as_tensor(contrast)[..., None, None].to(self.device)
-        restored = self.network(sensing, [frame.to(self.device) / unit for frame in frames]) * unit
+        sensing, unit = Sensing(batch.told.model(), relative_noise), contrast[..., None, None]
+        restored = self.network(sensing, [frame / unit for frame in frames]) * unit
         inner = np.s_[..., RIM_PX:-RIM_PX, RIM_PX:-RIM_PX]
-        return restored[inner] / 255, truth[inner].to(self.device) / 255
+        return restored[inner] / 255, truth[inner] / 255
+
+
+def _draw_batch(data: UnrolledData, designs: list[Layout], crops: Crops, draw: Draw) -> Batch:
+    (shared, rng), size = draw, data.batch_size
+    # All processes share the layout, and so take equally long.
+    if designs and shared.random() < data.optics_share:
+        layout = designs[shared.integers(len(designs))]
+    else:
+        layout = Layout.draw(shared)
+    step, scale = grid_step(layout.factors, prior.STRIDE), min(layout.factors)
+    side, frames = step * math.ceil(data.crop_px / step), len(layout.factors)
+    bands = 1 if shared.random() < ONE_BAND_SHARE else BANDS
+    scenes = np.stack([_recoloured(rng, crops.anywhere(rng, side))[:bands] for _ in range(size)])
+
+    blurs = [layout.blurs(rng, bands) for _ in range(min(size, MAX_INSTRUMENTS))]
+    shifts = rng.uniform(-2, 2, (size, frames, 2)) * scale
+    shifts[:, 0] = 0
+    noise = np.stack([_draw_noise(rng, frames, bands) for _ in range(size)])
+    true = Cameras.of(blurs, layout.factors, shifts, noise, side)
+
+    blurs = [
+        [replace(b, size=b.size * rng.lognormal(0, SIZE_DOUBT, len(b.size))) for b in sample]
+        for sample in blurs
+    ]
+    shifts[:, 1:] += rng.normal(0, SHIFT_DOUBT_PX * scale, shifts[:, 1:].shape)
+    noise *= rng.lognormal(0, NOISE_DOUBT, (size, frames, 1))
+    told = Cameras.of(blurs, layout.factors, shifts, noise, side)
+
+    each_band = rng.lognormal(0, 0.04, (size, bands))
+    error = as_tensor(each_band * 0.9 * rng.lognormal(0, CONTRAST_DOUBT, (size, 1)))
+    beyond = as_tensor(each_band * rng.uniform(-30, 70, (size, 1)).clip(0))
+    return Batch(as_tensor(scenes), true, told, error, beyond, int(rng.integers(2**63)))
 
 
 def _recoloured(rng: Generator, crop: NDArray) -> NDArray:
@@ -116,8 +138,11 @@ def _draw_noise(rng: Generator, frames: int, bands: int) -> NDArray:
     return level * rng.lognormal(0, spread, (frames, 1)) * rng.lognormal(0, spread, bands)
 
 
-def _contrast(scenes: Tensor, scale: int) -> NDArray:
+def _contrast(scenes: Tensor, scale: int) -> Tensor:
     """`(batch, bands)` contrasts, as calibration would measure them in frames at this scale."""
-    fy, fx = frequencies((scenes.shape[-2], scenes.shape[-1]))
-    whitened = spectra.power(spectra.to_spectrum(scenes)).numpy() / scene_power(fy, fx)
-    return np.sqrt(whitened[..., contrast_band(fy * scale, fx * scale)].mean(-1))
+    spectrum = spectra.to_spectrum(scenes)
+    fy, fx = spectra.frequencies_of(spectrum)
+    band = contrast_band(fy * scale, fx * scale)
+    return torch.sqrt(
+        (spectra.power(spectrum) * band / scene_power(fy, fx)).sum((2, 3)) / band.sum()
+    )

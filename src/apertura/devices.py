@@ -1,6 +1,19 @@
-"""The number format that convolutions run in."""
+"""Where networks and solves run, and the number format of their convolutions."""
 
 import torch
+
+from apertura.errors import InputError, suggestion
+
+DEVICES = ("cpu", "cuda")
+CPU = torch.device("cpu")
+
+
+def checked_device(name: str) -> torch.device:
+    if (name := str(name).lower()) not in DEVICES:
+        raise InputError(f"There is no device '{name}'. {suggestion(name, DEVICES)}")
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("PyTorch finds no CUDA GPU. Install a CUDA build of it, or use the cpu.")
+    return torch.device(name)
 
 
 def fast_dtype(device: torch.device) -> torch.dtype:
