@@ -1,11 +1,13 @@
 """Random crops of packed images."""
 
+import math
 from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
+from torch.nn import functional
 
 from apertura.bands import BANDS
 from apertura.errors import InputError
@@ -14,6 +16,7 @@ from apertura.weights.files import read_tensors
 
 CELL_PX = 64  # each may give one edge in each direction
 MAX_TRIES = 1000
+MAX_REDUCTION = 1.15
 
 
 class Crops:
@@ -28,9 +31,23 @@ class Crops:
         self._edges: dict[int, NDArray] = {}
 
     def anywhere(self, rng: Generator, side: int) -> NDArray:
-        image = self._images[rng.choice(len(self._images), p=self._odds)]
-        top, left = (int(rng.integers(max(n - side, 0) + 1)) for n in image.shape[1:])
+        image, top, left = self._place(rng, side)
         return _cut(rng, image, top, left, side)
+
+    def turned(self, rng: Generator, side: int) -> NDArray:
+        """A crop at any angle, since most training streets run along the rows and columns."""
+        image, top, left = self._place(rng, side)
+        # A little reduction makes up for the sharpness that interpolation loses.
+        turn = rng.uniform(1, MAX_REDUCTION) * np.exp(1j * rng.uniform(0, np.pi / 2))
+        steps = np.arange(side) - (side - 1) / 2
+        places = complex(left, top) - steps[0] * (1 + 1j) + turn * (steps + 1j * steps[:, None])
+        reach = math.ceil(0.72 * MAX_REDUCTION * side)
+        first = np.maximum([top + side // 2 - reach, left + side // 2 - reach], 0)
+        near = image[:, first[0] : first[0] + 2 * reach, first[1] : first[1] + 2 * reach]
+        grid = (np.stack([places.real, places.imag], -1) - first[::-1] + 0.5) / near.shape[:0:-1]
+        source, grid = (torch.from_numpy(part).float()[None] for part in (near, 2 * grid - 1))
+        crop = functional.grid_sample(source, grid, "bicubic", "reflection", align_corners=False)
+        return _cut(rng, crop[0].numpy(), 0, 0, side)
 
     def at_edge(self, rng: Generator, side: int, rim_px: int) -> NDArray:
         """A crop that holds a clean edge, clear of its rim as far as the image allows."""
@@ -44,6 +61,11 @@ class Crops:
                 top, left = corner.clip(0, np.maximum(np.subtract(image.shape[1:], side), 0))
                 return _cut(rng, image, top, left, side)
         raise InputError("The images show next to no clean edges. Add built-up or farmed ground.")
+
+    def _place(self, rng: Generator, side: int) -> tuple[NDArray, int, int]:
+        image = self._images[rng.choice(len(self._images), p=self._odds)]
+        top, left = (int(rng.integers(max(n - side, 0) + 1)) for n in image.shape[1:])
+        return image, top, left
 
 
 def _cut(rng: Generator, image: NDArray, top: int, left: int, side: int) -> NDArray:

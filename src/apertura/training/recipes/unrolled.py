@@ -28,6 +28,7 @@ from apertura.training.recipes.recipe import Draw, Recipe, as_tensor, psnr_db
 
 RIM_PX = 3  # left out of the loss: crops wrap around here, which real scenes never do
 ONE_BAND_SHARE = 0.15
+TURNED_SHARE = 0.6
 # The solver is told the instrument only about as well as calibration finds it.
 SHIFT_DOUBT_PX, SIZE_DOUBT, NOISE_DOUBT, CONTRAST_DOUBT = 0.012, 0.012, 0.05, 0.35
 MAX_INSTRUMENTS = 12  # in a batch; their OTFs are what takes longest to draw
@@ -96,7 +97,8 @@ def _draw_batch(data: UnrolledData, designs: list[Layout], crops: Crops, draw: D
     step, scale = grid_step(layout.factors, prior.STRIDE), min(layout.factors)
     side, frames = step * math.ceil(data.crop_px / step), len(layout.factors)
     bands = 1 if shared.random() < ONE_BAND_SHARE else BANDS
-    scenes = np.stack([_recoloured(rng, crops.anywhere(rng, side))[:bands] for _ in range(size)])
+    cuts = (crops.turned if rng.random() < TURNED_SHARE else crops.anywhere for _ in range(size))
+    scenes = np.stack([_recoloured(rng, cut(rng, side))[:bands] for cut in cuts])
 
     blurs = [layout.blurs(rng, bands) for _ in range(min(size, MAX_INSTRUMENTS))]
     shifts = rng.uniform(-2, 2, (size, frames, 2)) * scale
