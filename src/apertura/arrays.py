@@ -93,6 +93,12 @@ def quantised(values: NDArray, dtype: str, nodata: float | None = None) -> NDArr
     return stored
 
 
+def middle_of(image: Pixels, side: int) -> NDArray:
+    """The image, or the square of this side at the middle of a larger one."""
+    top, left = (max(length - side, 0) // 2 for length in image.shape[1:])
+    return image[:, top : top + side, left : left + side]
+
+
 def blocks_of(windows: NDArray, side: int) -> NDArray:
     """`(windows, bands, rows, side, columns, side)`."""
     rows, columns = (length // side for length in windows.shape[2:])

@@ -5,7 +5,6 @@ import hashlib
 import json
 import math
 import shutil
-import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -19,9 +18,9 @@ from apertura.calibrate.windows import SIDE_PX
 from apertura.errors import InputError
 from apertura.optics.frames import output_shape
 from apertura.optics.intake import as_frames
-from apertura.outputs import publish
+from apertura.outputs import nearest_existing, publish
 from apertura.planning import Plan
-from apertura.progress import tracked
+from apertura.progress import Stopwatch, tracked
 from apertura.restoration import Outcome
 from apertura.scenes.captures import open_capture
 from apertura.scenes.geotiff import Block, write_geotiff
@@ -59,12 +58,12 @@ class Job:
 class Finished(Outcome):
     solver: SceneSolver
     resumed_tiles: int
-    misfit: NDArray  # its map, which is all NaN unless the job asked for it
+    misfit: NDArray | None  # its map, if the job asked for it
 
 
 def run(job: Job, scheduling: AbstractContextManager[Scheduler] | None = None) -> Finished:
     """Read, calibrate, solve and write. A cluster is started only once the input is known good."""
-    times, plan = [time.perf_counter()], job.plan
+    clock, plan = Stopwatch(), job.plan
     capture = open_capture(job.frames, plan.instrument, job.nodata)
     with block_cache(capture.rasters, SIDE_PX):
         frames = as_frames(capture.sources, plan.instrument)
@@ -72,10 +71,10 @@ def run(job: Job, scheduling: AbstractContextManager[Scheduler] | None = None) -
         profile = profile.as_dtype(job.dtype) if job.dtype else profile
         store = TileStore(job.output, _digest(job, capture.rasters))
         _check_space(job, store, profile, math.prod(output_shape(frames)) * plan.scale**2)
-        times.append(time.perf_counter())
+        clock.lap("read")
 
         solver = replace(plan.solver(frames), maps_misfit=job.maps_misfit)
-        times.append(time.perf_counter())
+        clock.lap("calibrate")
 
     tile_px = (solver.tiling.shape[0] + solver.tiling.margin) / plan.scale
     with block_cache(capture.rasters, tile_px):
@@ -89,22 +88,19 @@ def run(job: Job, scheduling: AbstractContextManager[Scheduler] | None = None) -
             if not resumed:
                 store.remove()
             raise
-        times.append(time.perf_counter())
+        clock.lap("solve")
 
     with block_cache([], 0):
-        residual = store.read(solver.typical, "residual")
-        misfit = np.block([[store.read(c, "misfit") for c in row] for row in solver.tiling.rows])
-        profile = replace(profile, tags={**profile.tags, **_provenance(solver, residual)})
+        residual, seconds = store.read(solver.typical, "residual"), clock.seconds
+        misfit = store.misfit(solver.tiling.rows) if job.maps_misfit else None
+        finished = Finished(solver.calibration, residual, seconds, solver, resumed, misfit)
+        profile = replace(profile, tags={**profile.tags, **_provenance(finished)})
         blocks = functools.partial(_block, solver, store, capture.rasters[0], profile)
         write_geotiff(store.draft, solver.tiling.output, profile, blocks, job.cog)
         publish(store.draft, job.output)
         store.remove()
-        times.append(time.perf_counter())
-
-    seconds = dict(
-        zip(("read", "calibrate", "solve", "write"), np.diff(times).tolist(), strict=True)
-    )
-    return Finished(solver.calibration, residual, seconds, solver, resumed, misfit)
+        clock.lap("write")
+    return finished
 
 
 def _digest(job: Job, rasters: Sequence[RasterPixels]) -> str:
@@ -112,7 +108,7 @@ def _digest(job: Job, rasters: Sequence[RasterPixels]) -> str:
     identity = [
         version("apertura"),
         [(str(f), f.stat().st_size, f.stat().st_mtime_ns, f.stat().st_ctime_ns) for f in files],
-        [plan.method.name, plan.method.origin, plan.scale, job.dtype, job.nodata, job.maps_misfit],
+        [plan.method.name, plan.method.origin, plan.scale, job.nodata, job.maps_misfit],
         plan.instrument and plan.instrument.model_dump(),
         [blur.kernel.tolist() for blur in plan.kernels],
     ]
@@ -123,7 +119,7 @@ def _check_space(job: Job, store: TileStore, profile: Profile, pixels: int) -> N
     """The tiles and the output are on disk together, and neither may compress at all."""
     size = pixels * (len(profile.bands) + profile.alpha) * np.dtype(profile.dtype).itemsize
     needed = TILE_BYTES * pixels * len(profile.bands) + size * (2.4 if job.cog else 1)
-    folder = next(parent for parent in job.output.absolute().parents if parent.exists())
+    folder = nearest_existing(job.output.parent)
     if needed > (free := shutil.disk_usage(folder).free + store.size):
         raise InputError(
             f"The output and its tiles need up to {needed / 1e9:.3g} GB, but {folder} has "
@@ -146,13 +142,13 @@ def _block(
     return Block.of(image, profile, opacity[np.ix_(rows - rows[0], columns - columns[0])])
 
 
-def _provenance(solver: SceneSolver, residual: NDArray) -> dict[str, str]:
+def _provenance(finished: Finished) -> dict[str, str]:
     """How the output was made. No path is recorded, since outputs are handed on."""
-    figures = solver.calibration.figures() | {"residual": residual.tolist()}
+    solver = finished.solver
     return {
         "APERTURA_VERSION": version("apertura"),
         "APERTURA_METHOD": solver.method.name,
         "APERTURA_WEIGHTS": solver.method.origin or "none",
         "APERTURA_SCALE": str(solver.scale),
-        "APERTURA_CALIBRATION": json.dumps(figures),
+        "APERTURA_CALIBRATION": json.dumps(finished.figures),
     }

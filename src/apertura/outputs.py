@@ -25,9 +25,14 @@ def check_outputs(paths: Iterable[Path], inputs: Iterable[Path], overwrite: bool
                 raise InputError(f"The output {path} is not a file. Give a file name.")
             if not overwrite:
                 raise InputError(f"{path} exists. Choose another path, or pass --overwrite.")
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        folder = nearest_existing(path.parent)
         if not folder.is_dir() or not os.access(folder, os.W_OK):
             raise InputError(f"{folder} is not a folder that can be written. Choose another path.")
+
+
+def nearest_existing(folder: Path) -> Path:
+    """The folder, or else the one that it would be made in."""
+    return next(f for f in (folder.absolute(), *folder.absolute().parents) if f.exists())
 
 
 def publish(draft: Path, path: Path) -> None:
@@ -42,8 +47,7 @@ def publish(draft: Path, path: Path) -> None:
 @contextmanager
 def staged_folder(folder: Path) -> Iterator[Path]:
     """A scratch folder, whose files move into `folder` if the block ends without error."""
-    nearest = next(f for f in (folder, *folder.absolute().parents) if f.exists())
-    with tempfile.TemporaryDirectory(prefix=".apertura-", dir=nearest) as scratch:
+    with tempfile.TemporaryDirectory(prefix=".apertura-", dir=nearest_existing(folder)) as scratch:
         yield Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         for draft in Path(scratch).iterdir():

@@ -2,7 +2,6 @@
 
 import functools
 import sys
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +14,9 @@ from apertura.calibrate.capture import Calibration
 from apertura.errors import InputError
 from apertura.optics.instrument import Optics
 from apertura.optics.intake import Source, as_frames, as_sources
+from apertura.optics.kernels import sigma_px
 from apertura.planning import GivenPsf, Plan
-from apertura.progress import tracked
+from apertura.progress import Stopwatch, tracked
 from apertura.scenes.folders import Examples
 from apertura.scenes.scheduling import on_threads
 from apertura.weights.network import Weights
@@ -44,7 +44,20 @@ class Outcome:
     @property
     def noise_sigma(self) -> NDArray:
         """Each frame's noise in its own units, as the RMS over its bands."""
-        return self.calibration.frame_noise
+        return np.sqrt(np.mean(self.calibration.noise_sigma**2, 1))
+
+    @functools.cached_property
+    def figures(self) -> dict[str, list]:
+        """What was measured of each frame, ready for JSON."""
+        found, names = self.calibration, ("rotations_deg", "magnifications", "gains", "offsets")
+        return {
+            "shifts_px": self.shifts_px.tolist(),
+            **{name: getattr(found, name).tolist() for name in names},
+            "noise_sigma": self.noise_sigma.tolist(),
+            "sizes": [list(blur.size) for blur in found.blurs],
+            "sigma_px": [sigma_px(blur) for blur in found.blurs],
+            "residual": self.residual.tolist(),
+        }
 
     @functools.cached_property
     def psfs(self) -> list[NDArray]:
@@ -119,16 +132,16 @@ def restore_sources(sources: Sequence[Source], plan: Plan) -> Restoration:
             f"The output would have {largest * plan.scale**2:,.0f} values, over the limit of "
             f"{MAX_VALUES:,} in memory. Use the command or DataArrays, which stream."
         )
-    started = time.perf_counter()
+    clock = Stopwatch()
     solver = plan.solver(as_frames(sources, plan.instrument))
-    calibrated = time.perf_counter()
+    clock.lap("calibrate")
     image, residual = np.zeros(solver.shape, np.float32), np.zeros(len(sources))
     cores = solver.tiling.cores
     for core, tile in tracked(on_threads(solver, cores), "Restoring", len(cores)):
         solver.tiling.add(image, solver.tiling.whole, core, tile.image)
         residual += tile.residual
-    seconds = {"calibrate": calibrated - started, "solve": time.perf_counter() - calibrated}
-    return Restoration(solver.calibration, residual, seconds, image)
+    clock.lap("solve")
+    return Restoration(solver.calibration, residual, clock.seconds, image)
 
 
 def _data_arrays(frames: Any) -> list[Any]:
@@ -141,10 +154,10 @@ def _data_arrays(frames: Any) -> list[Any]:
 def _restore_lazily(arrays: list[Any], plan: Plan, names: Sequence[str] | None) -> Restoration:
     from apertura.scenes import labelled
 
-    started = time.perf_counter()
+    clock = Stopwatch()
     sources = labelled.as_sources(arrays, plan.instrument, names)
     solver = plan.solver(as_frames(sources, plan.instrument))
     residual = solver.solve(solver.typical).residual
     image = labelled.lazy_image(solver, sources[0])
-    seconds = {"calibrate": time.perf_counter() - started}
-    return Restoration(solver.calibration, residual, seconds, image)
+    clock.lap("calibrate")
+    return Restoration(solver.calibration, residual, clock.seconds, image)

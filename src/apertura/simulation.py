@@ -109,10 +109,8 @@ def simulate(
         blur = OpticalBlur(channel, pixel_px=round(ratio * scale * oversampling, 9), size=size)
         frame = expose(values, blur, shift * oversampling)
         if physical:
-            noise = (
-                full_scale * detect(rng, frame / full_scale, channel, lighting or Lighting())
-                - frame
-            )
+            shares = detect(rng, frame / full_scale, channel, lighting or Lighting())
+            noise = full_scale * shares - frame
             variances += [np.mean(noise**2)] * (ratio == 1)
         else:
             noise = noise_sigma * rng.standard_normal(frame.shape, np.float32)

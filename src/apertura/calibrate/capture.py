@@ -14,7 +14,6 @@ from apertura.calibrate.turns import measure_turns
 from apertura.calibrate.views import Views, look
 from apertura.calibrate.windows import Windows, choose_windows
 from apertura.optics.frames import Frame, shared_shape
-from apertura.optics.kernels import sigma_px
 from apertura.optics.scene import SLOPE
 from apertura.optics.transfer import Blur
 
@@ -61,11 +60,6 @@ class Calibration:
     def magnifications(self) -> NDArray:
         return abs(self.turns)
 
-    @property
-    def frame_noise(self) -> NDArray:
-        """Each frame's noise, as the RMS over its bands."""
-        return np.sqrt(np.mean(self.noise_sigma**2, 1))
-
     def levelled(self, frames: Sequence[Frame]) -> list[Frame]:
         """The frames, made to read as one scene of unit contrast with their turns taken out."""
         level, unit = frames[0].level, self.contrast[:, None, None]
@@ -74,15 +68,6 @@ class Calibration:
             replace(frame, level=gain * level + offset, unit=gain * unit, turn=turn)
             for frame, gain, offset, turn in zip(frames, gains, offsets, self.turns, strict=True)
         ]
-
-    def figures(self) -> dict[str, list]:
-        """What was measured of each frame, ready for JSON."""
-        names = ("shifts_px", "rotations_deg", "magnifications", "gains", "offsets")
-        return {name: getattr(self, name).tolist() for name in names} | {
-            "noise_sigma": self.frame_noise.tolist(),
-            "sizes": [list(blur.size) for blur in self.blurs],
-            "sigma_px": [sigma_px(blur) for blur in self.blurs],
-        }
 
 
 def calibrate(frames: Sequence[Frame], scale: int = 1, noise: NDArray | None = None) -> Calibration:

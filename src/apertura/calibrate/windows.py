@@ -83,9 +83,7 @@ def _survey(frames: Sequence[Frame], corner: NDArray, shape: Shape) -> tuple[flo
     """
     missing, textures = 0.0, []
     for frame in frames:
-        (top, left), (bottom, right) = (np.array([corner, corner + shape]) / frame.ratio).astype(
-            int
-        )
+        top, left, bottom, right = (np.r_[corner, corner + shape] / frame.ratio).astype(int)
         stride = max(1, (bottom - top) // 24)
         sample = with_nans(frame.pixels[:, top:bottom:stride, left:right:stride])
         sample[:, (sample == 0).all(0)] = np.nan

@@ -69,7 +69,7 @@ def demo(
 
     if as_json:
         figures = {name: asdict(score) for name, score in scores.items()}
-        print(as_json_text({"files": written, "scores": figures, **result.calibration.figures()}))
+        print(as_json_text({"files": written, "scores": figures, **result.figures}))
         return
     with manners(quiet):
         print_calibration(names, result)

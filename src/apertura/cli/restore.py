@@ -89,8 +89,8 @@ def restore(
         names, total = [str(path) for path in frames], time.perf_counter() - started
         if as_json:
             record: dict[str, Any] = {"output": str(output), "optics": optics, "method": method}
-            record |= {"scale": scale, "frames": names, **result.calibration.figures()}
-            record |= {"residual": result.residual.tolist(), "resumed_tiles": result.resumed_tiles}
+            record |= {"scale": scale, "frames": names, **result.figures}
+            record |= {"resumed_tiles": result.resumed_tiles}
             print(as_json_text(record | {"seconds": result.seconds | {"total": total}}))
             return
         print_calibration(names, result)
@@ -101,7 +101,7 @@ def restore(
 
 
 def print_calibration(names: list[str], result: "Outcome") -> None:
-    found, figures = result.calibration, result.calibration.figures()
+    found, figures = result.calibration, result.figures
     turns = zip(found.rotations_deg, found.magnifications, strict=True)
     columns = {
         "frame": names,

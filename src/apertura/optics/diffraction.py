@@ -35,6 +35,12 @@ def pupil_otf(
     return ndimage.map_coordinates(table, points, order=1)
 
 
+def disc_mtf(share: NDArray) -> NDArray:
+    """The MTF of a clear, round pupil, at these shares of its cut-off."""
+    share = np.minimum(share, 1)
+    return 2 / np.pi * (np.arccos(share) - share * np.sqrt(1 - share * share))
+
+
 def _rectangle_otf(rectangle: Rectangle, dy: NDArray, dx: NDArray) -> NDArray:
     along, across = turned(dy, dx, rectangle.angle_deg)
     return np.maximum(1 - abs(along) / rectangle.length_mm, 0) * np.maximum(

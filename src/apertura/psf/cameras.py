@@ -41,9 +41,8 @@ class Camera:
     def take_through(self, sharp: NDArray, blur: Blur) -> NDArray:
         """The noise is the same every time, so that it does not steer a search."""
         frame = expose(sharp[None], blur, np.zeros(2), mirrored_px=16)[0]
-        return frame + self.noise_sigma * np.random.default_rng(0).standard_normal(
-            frame.shape, "f4"
-        )
+        noise = np.random.default_rng(0).standard_normal(frame.shape, "f4")
+        return frame + self.noise_sigma * noise
 
     def enlarge(self, frame: NDArray) -> NDArray:
         return ndimage.zoom(frame, self.scale, order=3, mode="reflect", grid_mode=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import fft
 
+from apertura.arrays import middle_of
 from apertura.errors import InputError
 from apertura.optics.frames import Frame
 from apertura.optics.kernels import KernelBlur
@@ -21,9 +22,8 @@ MAX_FREQUENCY = 0.75  # per frame pixel; nearer 1, the pixel's own MTF cannot be
 
 def blur_from_edges(frame: Frame, scale: int) -> KernelBlur:
     textured_windows(frame, 96, 1)  # refuses a small or flat image
-    top, left = (max(length - SEARCHED_PX, 0) // 2 for length in frame.pixels.shape[1:])
     try:
-        survey = measure_edges(frame.pixels[:, top : top + SEARCHED_PX, left : left + SEARCHED_PX])
+        survey = measure_edges(middle_of(frame.pixels, SEARCHED_PX))
     except InputError as error:
         raise InputError(f"{frame.name} has no measurable edge. Use the auto method.") from error
     return blur_of_edges(survey.edges, scale)

@@ -22,9 +22,7 @@ GOLDEN = (math.sqrt(5) - 1) / 2
 IMAGE_PX = 256  # the most that is looked at
 PATCH_PX, MID_BAND_PX, SAMPLES = 5, 0.6, 3000
 CONTRAST_FLOOR = 0.001
-BUSIEST_SHARE = (
-    0.3  # of the patches; the rest show more of the ground and the noise than of the blur
-)
+BUSIEST_SHARE = 0.3  # of the patches; the rest show more of the ground and noise than of the blur
 SIGMAS_PX = np.linspace(0.1, 1, 8) ** 1.5 * 3.0  # scanned, per pixel of the frame
 
 Criterion = Callable[[float], float]  # of a variance

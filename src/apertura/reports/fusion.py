@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from apertura.outputs import staged
 from apertura.reports.pictures import as_rgb, busiest
 
 DETAIL_PX = 200
@@ -48,5 +47,4 @@ def draw_fusion(
         inset.text(0.05, 0.85, "PSF", color="white", size=9, transform=inset.transAxes)
     for axes, image in zip(lower.subplots(1, len(images)), images.items(), strict=True):
         show(axes, *image)
-    with staged(path) as draft:
-        figure.savefig(draft, dpi=100)
+    figure.savefig(path, dpi=100)

@@ -28,13 +28,13 @@ FIGURE_INCHES = (5.0, 4.0)
 
 def write_restoration_page(path: Path, job: Job, result: Finished) -> None:
     solver, assessment = result.solver, assess(result.solver)
-    figures = result.calibration.figures() | {"residual": result.residual.tolist()}
+    assert result.misfit is not None
     side = 2 * min(round(3 * max(blur.width_px for blur in result.calibration.blurs)) + 2, 64) + 1
     frames = [
         {
             "name": file.name,
             "psf": _psf_picture(blur.psf(side)),
-            **{k: v[i] for k, v in figures.items()},
+            **{k: v[i] for k, v in result.figures.items()},
         }
         for i, (file, blur) in enumerate(zip(job.frames, result.calibration.blurs, strict=True))
     ]

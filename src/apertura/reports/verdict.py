@@ -30,10 +30,8 @@ def judge(job: Job, result: Finished, assessment: Assessment) -> Verdict:
     if odd_sizes:
         tone, headline = "doubtful", "Check the optics: the frames' blur is far from their design."
     elif misfit > GOOD_MISFIT:
-        tone, headline = (
-            "doubtful",
-            "Use with care: the result does not quite agree with the frames.",
-        )
+        tone = "doubtful"
+        headline = "Use with care: the result does not quite agree with the frames."
     if misfit > POOR_MISFIT:
         tone, headline = "poor", "Do not rely on this result: it does not agree with the frames."
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from apertura.arrays import middle_of
 from apertura.errors import InputError
 from apertura.psf.library import MAX_PLANES
 from apertura.scenes.rasters import RasterPixels
@@ -35,10 +36,7 @@ def list_images(folder: Path, least: int = 1) -> list[Path]:
 
 
 def read_middle(path: Path, side: int) -> NDArray:
-    """The image, or the square of this side at the middle of a larger one."""
-    raster = RasterPixels(path)
-    top, left = (max(length - side, 0) // 2 for length in raster.shape[1:])
-    return raster[:, top : top + side, left : left + side]
+    return middle_of(RasterPixels(path), side)
 
 
 def read_examples(examples: Examples | None) -> Sequence[ArrayLike] | None:

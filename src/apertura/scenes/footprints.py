@@ -72,9 +72,7 @@ def shared_footprints(
 def _step(grid: Affine, name: str, first: str) -> complex:
     """One pixel along a frame's rows, as x + iy in the first frame's pixels."""
     step = complex(grid.a + grid.e, grid.d - grid.b) / 2
-    distortion = abs(complex(grid.a - grid.e, grid.d + grid.b)) / 2
-    if abs(np.angle(step, deg=True)) > MAX_TURN_DEG or distortion > PIXEL_SIZE_TOLERANCE * abs(
-        step
-    ):
+    distortion = abs(complex(grid.a - grid.e, grid.d + grid.b) / step) / 2
+    if abs(np.angle(step, deg=True)) > MAX_TURN_DEG or distortion > PIXEL_SIZE_TOLERANCE:
         raise InputError(f"{name} is turned or stretched against {first}. Warp them to one grid.")
     return step

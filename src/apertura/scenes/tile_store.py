@@ -46,6 +46,9 @@ class TileStore:
         with np.load(self._path(core)) as arrays:
             return arrays[name]
 
+    def misfit(self, rows: list[list[Core]]) -> NDArray:
+        return np.block([[self.read(core, "misfit") for core in row] for row in rows])
+
     def remove(self) -> None:
         for path in self._files():
             path.unlink()

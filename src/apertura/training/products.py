@@ -10,6 +10,7 @@ from PIL import Image
 from scipy import fft
 
 from apertura.optics.apertures import turned
+from apertura.optics.diffraction import disc_mtf
 from apertura.optics.forward import ForwardModel
 from apertura.optics.spectra import without_wrapped_edges
 from apertura.optics.transfer import frequencies
@@ -52,8 +53,7 @@ class _Camera:
         spread = (self.sigmas[0] * along) ** 2 + (self.sigmas[1] * across) ** 2
         otf = np.exp(-2 * np.pi**2 * spread)
         if self.q:
-            v = np.minimum(self.q * np.hypot(fy, fx), 1)
-            otf *= 2 / np.pi * (np.arccos(v) - v * np.sqrt(1 - v * v))
+            otf *= disc_mtf(self.q * np.hypot(fy, fx))
         if self.zoom > 1:  # the detector's own pixel
             otf *= np.sinc(self.zoom * fy) * np.sinc(self.zoom * fx) / (np.sinc(fy) * np.sinc(fx))
         return otf * np.sinc(self.smear_px * along) if self.smear_px else otf

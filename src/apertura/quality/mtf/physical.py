@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from apertura.optics.diffraction import disc_mtf
 from apertura.quality.mtf.profile import Profile
 
 GRID, ZOOMS = 9, 3
@@ -68,7 +69,6 @@ class Systems:
         return System(esf, terms(self._frequencies))
 
     def _otf(self, f: NDArray, variance: NDArray, q: NDArray) -> NDArray:
-        tilt, v = self._profile.course.tilt_rad, np.minimum(q * f, 1)
+        tilt = self._profile.course.tilt_rad
         pixel = np.sinc(f * math.cos(tilt)) * np.sinc(f * math.sin(tilt))
-        diffraction = 2 / np.pi * (np.arccos(v) - v * np.sqrt(1 - v * v))
-        return np.exp(-2 * np.pi**2 * variance * f**2) * (diffraction * pixel)
+        return np.exp(-2 * np.pi**2 * variance * f**2) * (disc_mtf(q * f) * pixel)
