@@ -10,7 +10,8 @@ test: .venv/installed
 	$(BIN)/pytest
 
 bench: .venv/installed
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/pip install --quiet --no-deps -r benchmarks/requirements.txt
+	$(BIN)/python -m benchmarks $(ONLY)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -29,4 +30,5 @@ docs: .venv/installed
 
 # Pins what is installed. The "+cpu" of a PyTorch build is dropped, so that any build will do.
 lock:
-	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.txt
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' \
+		| grep -vxFf benchmarks/requirements.txt > requirements.txt

@@ -1,0 +1,153 @@
+"""What is timed. Each feature gives its API call and its command, for the files of one size."""
+
+from pathlib import Path
+
+import torch
+
+import apertura
+from apertura.optics.intake import as_frames, as_sources
+from apertura.planning import Plan
+from benchmarks.inputs import OPTICS, read, write
+
+CONFIGS = Path(__file__).parents[1] / "configs"
+
+
+class Feature:
+    """`call` returns the job to time. `command` and `truth` may be None."""
+
+    call = command = truth = None
+
+    def __init__(self, files, **options):
+        self.files, self.options = files, options
+
+    @property
+    def flags(self):
+        return [word for name, value in self.options.items() for word in (f"--{name}", value)]
+
+    @property
+    def writing(self):
+        return ["-o", self.files.output, "--overwrite"]
+
+
+class StartUp(Feature):
+    command = ("--help",)
+
+
+class Fusion(Feature):
+    def __init__(self, files, **options):
+        super().__init__(files, optics=OPTICS, **options)
+        self.paths, self.truth = files.frames, files.truth
+
+    def call(self):
+        frames = list(map(read, self.paths))
+        return lambda: apertura.restore(frames, **self.options).image
+
+    @property
+    def command(self):
+        return ["restore", *self.paths, *self.flags, *self.writing]
+
+
+class Streaming(Fusion):
+    call = None
+
+
+class Calibration(Fusion):
+    command = None
+
+    def __init__(self, files):
+        super().__init__(files)
+        self.truth = None
+
+    def call(self):
+        sources, plan = as_sources(list(map(read, self.paths))), Plan.checked(4, optics=OPTICS)
+        return lambda: plan.solver(as_frames(sources, plan.instrument))
+
+
+class Peer(Fusion):
+    command = None
+
+    def call(self):
+        return self.options["peer"](self.files)
+
+
+class Blind(Fusion):
+    def __init__(self, files, **options):
+        Feature.__init__(self, files, **_with_examples(files, options))
+        self.paths, self.truth = [files.soft], None if "scale" in options else files.truth
+
+
+class Psf(Feature):
+    def __init__(self, files, **options):
+        super().__init__(files, **_with_examples(files, options))
+        self.command = ["psf", files.soft, *self.flags, *self.writing]
+
+    def call(self):
+        image = read(self.files.soft)
+        return lambda: apertura.estimate_psf(image, **self.options).kernel
+
+
+class Mtf(Feature):
+    def __init__(self, files, search=False):
+        self.path = files.soft if search else files.edge
+        self.measure = apertura.measure_edges if search else apertura.measure_edge
+        self.command = ["mtf", self.path]
+
+    def call(self):
+        image = read(self.path)
+        return lambda: self.measure(image)
+
+
+class Simulate(Feature):
+    def __init__(self, files):
+        super().__init__(files, optics=OPTICS)
+        self.command = [
+            "simulate",
+            files.truth,
+            *self.flags,
+            "-o",
+            files.folder / "s",
+            "--overwrite",
+        ]
+
+    def call(self):
+        scene = read(self.files.truth)
+        return lambda: apertura.simulate(scene, **self.options)
+
+
+class Reading(Feature):
+    def __init__(self, files):
+        self.path, self.output = files.soft, files.output
+
+    def call(self):
+        return lambda: read(self.path)
+
+
+class Writing(Reading):
+    def call(self):
+        image = read(self.path).astype("float32")
+        return lambda: write(self.output, image)
+
+
+class TrainingStep(Feature):
+    """Drawing a batch of eight crops of this size, its loss and its gradients."""
+
+    def __init__(self, files, config):
+        self.side, self.config = files.size.rows, CONFIGS / config
+        self.paths = sorted(files.examples.iterdir())
+        self.packed = files.examples.with_name("packed")
+
+    def call(self):
+        from apertura.training import batches, config, crops, packing, runs
+
+        packing.pack(self.paths, {self.paths[0]}, 80, self.packed)
+        settings = config.TrainingConfig.read(self.config)
+        data = settings.data.model_copy(update={"batch_size": 8, "crop_px": self.side})
+        torch.manual_seed(0)
+        recipe = runs.RECIPES[settings.method](settings.model_copy(update={"data": data}))
+        drawn = batches.Batches(recipe.sampler, crops.Crops(self.packed, False), seed=0)
+        return lambda: recipe(drawn[1, 0], settings.steps).backward()
+
+
+def _with_examples(files, options):
+    needed = options.get("method") in ("examples", "mrf")
+    return options | {"examples": files.examples} if needed else options

@@ -1,0 +1,118 @@
+"""The images that are timed: mosaics of scikit-image's photographs, kept as files."""
+
+import functools
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage, special
+from skimage import data
+
+import apertura
+from apertura.scenes.geotiff import write_raster
+from apertura.scenes.profiles import Band, Profile
+from apertura.scenes.rasters import read_raster
+
+OPTICS, NOISE = "hwang2023", 3.0
+PERIOD_PX = 1600  # larger images repeat
+
+
+@dataclass(frozen=True)
+class Size:
+    rows: int
+    columns: int = 0
+    bands: int = 3
+
+    @property
+    def shape(self):
+        return self.bands, self.rows, self.columns or self.rows
+
+    @property
+    def tenfold(self):
+        return Size(round(self.rows * math.sqrt(10) / 10) * 10, bands=self.bands)
+
+    def __str__(self):
+        return "{2} x {1} x {0}".format(*self.shape)
+
+
+def sharp(bands):
+    """One period. Further bands are mixtures of the photographs' three."""
+    photographs = [data.astronaut(), data.coffee(), data.chelsea(), data.rocket()]
+    squares = [np.pad(p[:400, :400], ((0, 100), (0, 0), (0, 0)), "symmetric") for p in photographs]
+    quarter = np.block([[s[:400].T for s in row] for row in (squares[:2], squares[2:])])
+    period = np.pad(quarter, ((0, 0), (0, 800), (0, 800)), "symmetric")
+    shares = np.vstack([np.eye(3), np.random.default_rng(0).dirichlet(np.ones(3), bands)])
+    return np.tensordot(shares[:bands], period, 1).round().astype("uint8")
+
+
+@functools.cache
+def capture(bands):
+    """Of one period, whose frames join without seams."""
+    wrapped = np.pad(sharp(bands), ((0, 0), (60, 60), (60, 60)), "wrap")
+    return apertura.simulate(wrapped, optics=OPTICS, noise_sigma=NOISE, size_error=0)
+
+
+class Files:
+    """Each kind of input at one size. Files are written when first asked for."""
+
+    def __init__(self, folder, size):
+        self.folder, self.size = Path(folder, str(size).replace(" ", "")), size
+        self.output = self.folder / "out.tif"
+
+    @property
+    def truth(self):
+        return self._file("truth", lambda: sharp(self.size.bands))
+
+    @property
+    def soft(self):
+        def blurred():
+            truth = sharp(self.size.bands).astype(float)
+            return _noisy(ndimage.gaussian_filter(truth, (0, 1.2, 1.2), mode="wrap"))
+
+        return self._file("soft", blurred)
+
+    @property
+    def edge(self):
+        _, rows, columns = self.size.shape
+        y, x = np.ogrid[-rows // 2 : rows // 2, -columns // 2 : columns // 2]
+        return self._file("edge", lambda: _noisy(50 + 150 * special.ndtr((x + y / 9) / 0.7)[None]))
+
+    @property
+    def frames(self):
+        def frame(index, factor):
+            return capture(self.size.bands).frames[index][
+                :, *[slice(60 // factor, -60 // factor)] * 2
+            ]
+
+        return [
+            self._file(f"frame{index}", functools.partial(frame, index, factor), factor)
+            for index, factor in enumerate(apertura.load_instrument(OPTICS).factors)
+        ]
+
+    @property
+    def examples(self):
+        folder = self.folder.parent / "examples"
+        for name in ("camera", "coins", "brick"):
+            if not (path := folder / f"{name}.tif").exists():
+                write(path, getattr(data, name)()[None])
+        return folder
+
+    def _file(self, name, period, factor=1):
+        if not (path := self.folder / f"{name}.tif").exists():
+            pixels, (_, *sides) = period(), self.size.shape
+            rows, columns = (np.arange(-(-side // factor)) for side in sides)
+            write(path, pixels.take(rows, 1, mode="wrap").take(columns, 2, mode="wrap"))
+        return path
+
+
+def read(path):
+    return read_raster(path).pixels
+
+
+def write(path, pixels):
+    write_raster(path, pixels, Profile("uint8", [Band(1)] * len(pixels)))
+
+
+def _noisy(image):
+    return np.random.default_rng(0).normal(image, 2).round().clip(0, 255)
