@@ -1,5 +1,5 @@
 """`python -m apertura`, for launchers such as torchrun."""
 
-from apertura.cli import main
+from apertura.cli import start
 
-main()
+start()

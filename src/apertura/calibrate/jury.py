@@ -1,5 +1,6 @@
 """Finds where one frame shows what the others do not, such as a moving car or a cloud."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ from scipy import fft, ndimage
 from torch import Tensor
 from torch.nn import functional
 
+from apertura.arrays import blocks_of
 from apertura.optics import marks
 from apertura.optics.frames import Window
 from apertura.optics.transfer import Blur, Shape, frequencies
@@ -108,17 +110,13 @@ class Jury:
         pooled, present = [], np.zeros((len(windows), len(windows[0].values), rows, columns), bool)
         present[..., RIM_CELLS:-RIM_CELLS, RIM_CELLS:-RIM_CELLS] = True
         for window, side, votes in zip(windows, self._sides, present, strict=True):
-            whole = np.s_[..., : rows * side, : columns * side]
-            values = torch.from_numpy(window.values[whole])
-            pooled.append(
-                functional.interpolate(values, self._cells, mode="bilinear", antialias=True)
-            )
+            whole = window.values[..., : rows * side, : columns * side]
+            pooled.append(_triangular_means(_triangular_means(whole, side).mT.copy(), side).mT)
             if window.marks.any():
-                strips = window.marks[whole].max(1).reshape(-1, rows, side, columns * side).max(2)
-                marked = strips.reshape(-1, rows, columns, side).max(3) > 0
-                votes &= ~ndimage.maximum_filter(marked, 5, axes=(1, 2))
+                marked = blocks_of(window.marks.max(1, keepdims=True), side).max(3).max((1, 4))
+                votes &= ~ndimage.maximum_filter(marked[:, :rows, :columns] > 0, 5, axes=(1, 2))
         seen = fft.irfft2(
-            fft.rfft2(torch.stack(pooled).numpy()) * self._equalisers[:, None], self._cells
+            fft.rfft2(np.stack(pooled)) * self._equalisers[:, None], self._cells
         )
         return torch.from_numpy(seen), torch.from_numpy(present)
 
@@ -134,9 +132,21 @@ class Jury:
         return speaker, cost.isfinite()
 
 
+def _triangular_means(values: NDArray, side: int) -> NDArray:
+    """Of each `side` rows, reaching to the middles of their neighbours, and wrapping around."""
+    places = (np.arange(side) + 0.5) / side - 0.5
+    weights = np.array([places.clip(0), 1 - abs(places), (-places).clip(0)], np.float32) / side
+    parts = weights @ values.reshape(*values.shape[:-2], -1, side, values.shape[-1])
+    for_next, own, for_last = np.moveaxis(parts, -2, 0)
+    return own + np.roll(for_next, 1, -2) + np.roll(for_last, -1, -2)
+
+
 def _most(planes: Tensor, reach: int) -> Tensor:
     """The largest value within this many cells, each way."""
-    return torch.from_numpy(ndimage.maximum_filter(planes.numpy(), 2 * reach + 1, axes=(2, 3)))
+    for axis in (2, 3):
+        moved = (planes.roll(step, axis) for step in range(-reach, reach + 1))
+        planes = functools.reduce(torch.maximum, moved)
+    return planes
 
 
 def _gains_and_offsets(seen: Tensor, present: Tensor, reference: int) -> tuple[Tensor, Tensor]:

@@ -87,7 +87,8 @@ def floor_under(power: NDArray, signal: NDArray) -> NDArray:
         groups = np.array_split(quiet, min(16, quiet.size))
         seen, expected = (np.array([a.flat[g].mean() for g in groups]) for a in (seen, expected))
         floors = (seen.mean() + FLOOR**2) * np.geomspace(0.003, 1.1, 400)
-        fits = floors[:, None, None] + np.geomspace(0.02, 3, 40)[:, None] * expected
-        costs = np.sum(np.log(fits) + seen / fits, -1).min(1)
+        signals = np.geomspace(0.02, 3, 40) * expected[:, None]
+        fits = np.add(signals[..., None], floors, dtype=np.float32)
+        costs = np.sum(np.log(fits) + seen[:, None, None].astype(np.float32) / fits, 0).min(0)
         sigmas.append(math.sqrt(floors[costs.argmin()]))
     return np.maximum(sigmas, FLOOR)

@@ -86,8 +86,11 @@ def _survey(frames: Sequence[Frame], corner: NDArray, shape: Shape) -> tuple[flo
         top, left, bottom, right = (np.r_[corner, corner + shape] / frame.ratio).astype(int)
         stride = max(1, (bottom - top) // 24)
         sample = with_nans(frame.pixels[:, top:bottom:stride, left:right:stride])
-        sample[:, (sample == 0).all(0)] = np.nan
-        missing = max(missing, np.isnan(sample).mean() if sample.size else 1.0)
+        if not sample.all():
+            sample[:, (sample == 0).all(0)] = np.nan
+        count = max(sample.size, 1)
+        missing = max(missing, 1 - np.count_nonzero(np.isfinite(sample)) / count)
         # The root keeps one hard border from counting as texture.
-        textures.append(np.nansum(np.sqrt(abs(np.diff(sample / frame.unit)))) / max(sample.size, 1))
+        roots = np.sqrt(abs(sample[..., 1:] - sample[..., :-1]) / frame.unit)
+        textures.append(np.fmax(roots, 0).sum() / count)
     return missing, min(textures)

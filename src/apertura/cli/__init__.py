@@ -1,5 +1,6 @@
 """The `apertura` command. Each command imports what it needs when it runs, so help is instant."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -54,6 +55,15 @@ def _options(
     Exit codes: 0 for success, 2 for a fault in the input, 1 for one of the machine, and 130 after
     Ctrl-C.
     """
+
+
+def start() -> None:
+    """The entry point. Collecting among PyTorch's objects would take a third of a short run."""
+    gc.set_threshold(50_000, 20, 1000)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main(arguments: list[str] | None = None) -> None:

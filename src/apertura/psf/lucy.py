@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, signal
+from scipy import optimize
 
 ITERATIONS = 10
 KERNEL_STEPS = 5
@@ -33,20 +33,22 @@ def blind_lucy(image: NDArray, side: int, iterations: int = ITERATIONS) -> NDArr
     The scene reaches beyond the image's borders. The kernel learns far more slowly than the scene,
     so it takes several steps to each of the scene's.
     """
+    from scipy.signal import fftconvolve  # slow to import, and most restorations never need it
+
     seen = image - image.min() + 0.01 * np.ptp(image)
     scene = Accelerated(np.pad(seen, side // 2, "edge").astype(float))
     kernel = Accelerated(gaussian_kernel((side / 3) ** 2, side))
     everywhere = np.ones_like(seen)
     for _ in range(iterations):
         x, k = scene.predicted(), kernel.predicted()
-        ratio = seen / signal.fftconvolve(x, k, "valid")
-        gain, cover = (signal.fftconvolve(r, k[::-1, ::-1]) for r in (ratio, everywhere))
+        ratio = seen / fftconvolve(x, k, "valid")
+        gain, cover = (fftconvolve(r, k[::-1, ::-1]) for r in (ratio, everywhere))
         scene.update(x, x * gain.clip(1e-12) / cover.clip(1e-12))
         for _ in range(KERNEL_STEPS):
             x, k = scene.value, kernel.predicted()
-            ratio = seen / signal.fftconvolve(x, k, "valid")
+            ratio = seen / fftconvolve(x, k, "valid")
             gain, cover = (
-                signal.fftconvolve(x[::-1, ::-1], r, "valid") for r in (ratio, everywhere)
+                fftconvolve(x[::-1, ::-1], r, "valid") for r in (ratio, everywhere)
             )
             kernel.update(k, k * gain / cover / np.sum(k * gain / cover))
     return kernel.value

@@ -40,12 +40,13 @@ class Stage:
 
     solver: Solver
     colour_gain: Tensor
+    grey_gain: Tensor  # on the sum of the bands; it gives their mean back what the other takes
     controls: Tensor
 
     def correction(self, evidence: Evidence, guess: Tensor | None = None) -> Tensor:
         spectrum = self.solver.correction(evidence, guess)
-        grey = spectrum.mean(1, keepdim=True)
-        return (spectrum - grey).mul_(self.colour_gain).add_(grey)
+        grey = spectrum.sum(1, keepdim=True) * self.grey_gain
+        return torch.addcmul(grey, spectrum, self.colour_gain)
 
 
 class UnrolledNetwork(Network):
@@ -95,7 +96,9 @@ class UnrolledNetwork(Network):
             # solve's correction to them is shrunk as a Wiener filter would shrink it.
             share = torch.sigmoid(colour - 2)
             colour_gain = share / (1 - resolved + share * resolved)
-            stages.append(Stage(solver, colour_gain, CONTROL_DAMPING * tuning[:, 2 * KNOTS :]))
+            grey_gain = (1 - colour_gain) / sensing.information.shape[1]
+            controls = CONTROL_DAMPING * tuning[:, 2 * KNOTS :]
+            stages.append(Stage(solver, colour_gain, grey_gain, controls))
         return stages
 
     def restore(self, sensing: Sensing, stages: list[Stage], frames: Sequence[Tensor]) -> Tensor:
