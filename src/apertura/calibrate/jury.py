@@ -115,9 +115,7 @@ class Jury:
             if window.marks.any():
                 marked = blocks_of(window.marks.max(1, keepdims=True), side).max(3).max((1, 4))
                 votes &= ~ndimage.maximum_filter(marked[:, :rows, :columns] > 0, 5, axes=(1, 2))
-        seen = fft.irfft2(
-            fft.rfft2(np.stack(pooled)) * self._equalisers[:, None], self._cells
-        )
+        seen = fft.irfft2(fft.rfft2(np.stack(pooled)) * self._equalisers[:, None], self._cells)
         return torch.from_numpy(seen), torch.from_numpy(present)
 
     def _majority(self, seen: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:

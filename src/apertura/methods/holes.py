@@ -11,7 +11,7 @@ from apertura.optics.forward import ForwardModel
 from apertura.optics.scene import scene_power
 from apertura.optics.spectra import frequencies_of
 
-ITERATIONS = 16
+ITERATIONS = 12
 TOLERANCE = 0.003  # of the misfit that the rough values had
 
 

@@ -47,9 +47,7 @@ def blind_lucy(image: NDArray, side: int, iterations: int = ITERATIONS) -> NDArr
         for _ in range(KERNEL_STEPS):
             x, k = scene.value, kernel.predicted()
             ratio = seen / fftconvolve(x, k, "valid")
-            gain, cover = (
-                fftconvolve(x[::-1, ::-1], r, "valid") for r in (ratio, everywhere)
-            )
+            gain, cover = (fftconvolve(x[::-1, ::-1], r, "valid") for r in (ratio, everywhere))
             kernel.update(k, k * gain / cover / np.sum(k * gain / cover))
     return kernel.value
 

@@ -6,23 +6,22 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
 from torch import Tensor
 
+from apertura.arrays import blocks_of
 from apertura.methods.holes import HoleFiller
 from apertura.optics import marks
-from apertura.optics.forward import ForwardModel, grid_step
+from apertura.optics.forward import ForwardModel
 from apertura.optics.frames import Window
 from apertura.optics.transfer import Shape
+from apertura.scenes.patches import Patch, cover
 from apertura.scenes.tiles import Tiling
 
-SIDE_STEP_PX = 40  # few sizes of patch, so that their models are used again
-CACHED_MODELS = 4
+CACHED_MODELS = 6
+VALUES_AT_ONCE = 300_000  # as many bands as this allows are filled together, within the cache
 
 
 class Mender:
-    """Fills within the smallest patch that holds the marks, since the cost goes with its area."""
-
     def __init__(
         self,
         tiling: Tiling,
@@ -30,67 +29,56 @@ class Mender:
         model: Callable[[Shape], ForwardModel],
         noise: Tensor,
     ) -> None:
-        self._tiling, self._factors = tiling, factors
+        self._tiling, self._factors, self._period = tiling, factors, math.lcm(*factors)
         self._model, self._noise = model, noise
         self._fillers = functools.lru_cache(CACHED_MODELS)(self._make_fillers)
 
-    def __call__(self, tiles: Sequence[Window]) -> None:
-        """Mend the frames' periodic tiles in place, a band at a time to keep the arrays small."""
-        spans = [self._span(tiles, axis) for axis in (0, 1)]
-        cuts = list(map(functools.partial(self._cut, spans), tiles, self._factors))
-        for band, fill in enumerate(self._fillers((spans[0][1], spans[1][1]))):
-            holes = [patch.marks[band, None] > 0 for _, patch in cuts]
+    def __call__(self, tiles: Sequence[Window], kinds: int) -> None:
+        """Mend these kinds of marks in the frames' periodic tiles, in place."""
+        marked = [
+            blocks_of((tile.marks & kinds)[None], self._period // factor).any(3).any((0, 1, 4))
+            for tile, factor in zip(tiles, self._factors, strict=True)
+            if np.bitwise_or.reduce(tile.marks, None) & kinds
+        ]
+        for patch in cover(np.any(marked, 0), self._tiling, self._factors) if marked else ():
+            self._mend(tiles, patch)
+
+    def _mend(self, tiles: Sequence[Window], patch: Patch) -> None:
+        cuts = list(map(functools.partial(self._cut, patch), tiles, self._factors))
+        for bands, fill in self._fillers(patch.shape):
+            holes = [part.marks[bands] > 0 for part, _ in cuts]
             if not any(hole.any() for hole in holes):
                 continue
-            filled = fill([patch.values[band, None] for _, patch in cuts], holes)
-            for tile, ((rows, columns), patch), new in zip(tiles, cuts, filled, strict=True):
-                row, column = marked = np.nonzero(patch.marks[band])
+            filled = fill([part.values[bands] for part, _ in cuts], holes)
+            for tile, (part, places), hole, new in zip(tiles, cuts, holes, filled, strict=True):
+                rows, columns, own = places
+                band, row, column = mended = np.nonzero(hole & own)
                 # A saturated pixel says that the truth is at least as bright.
-                saturated = patch.marks[band][marked] == marks.SATURATED
-                least = np.where(saturated, patch.values[band][marked], -np.inf)
-                values = np.maximum(new[0][marked], least)
-                tile.values[band, rows[row], columns[column]] = values
+                saturated = part.marks[bands][mended] == marks.SATURATED
+                least = np.where(saturated, part.values[bands][mended], -np.inf)
+                tile.values[bands][band, rows[row], columns[column]] = np.fmax(new[mended], least)
 
-    def borders(self, tiles: Sequence[Window]) -> None:
-        """Mend marked rows, then marked columns: at a corner, two strips cost less than a tile."""
-        for axis in (2, 1):
-            lines = [tile.marks * tile.marks.all(axis, keepdims=True) for tile in tiles]
-            if any(line.any() for line in lines):
-                self([Window(tile.values, line) for tile, line in zip(tiles, lines, strict=True)])
+    def _make_fillers(self, shape: Shape) -> list[tuple[slice, HoleFiller]]:
+        model, bands = self._model(shape), list(range(self._noise.shape[1]))
+        count = max(VALUES_AT_ONCE // math.prod(shape), 1)
+        groups = (slice(first, first + count) for first in bands[::count])
+        return [(g, HoleFiller(model.of_bands(bands[g]), self._noise[:, g])) for g in groups]
 
-    def _make_fillers(self, shape: Shape) -> list[HoleFiller]:
-        model, bands = self._model(shape), range(self._noise.shape[1])
-        return [HoleFiller(model.of_bands([band]), self._noise[:, [band]]) for band in bands]
-
-    def _cut(
-        self, spans: list[tuple[int, int]], tile: Window, factor: int
-    ) -> tuple[list[NDArray], Window]:
-        """The rows and columns of a tile that a patch takes, and the periodic patch."""
-        shorter = [axis for axis in (0, 1) if spans[axis][1] < self._tiling.shape[axis]]
-        places = []
-        for axis, (start, side) in enumerate(spans):
-            stop = start + side + self._tiling.margin * (axis in shorter)
-            places.append(np.arange(start // factor, stop // factor) % tile.marks.shape[axis + 1])
-        parts = (part.take(places[0], 1).take(places[1], 2) for part in (tile.values, tile.marks))
-        return places, self._tiling.wrapped(Window(*parts), factor, shorter)
-
-    def _span(self, tiles: Sequence[Window], axis: int) -> tuple[int, int]:
-        """The patch's start and side along an axis. It may run on around the tile's end."""
-        marked = np.any(
-            [
-                t.marks.any((0, 2 - axis)).repeat(f)
-                for t, f in zip(tiles, self._factors, strict=True)
-            ],
-            0,
+    def _cut(self, patch: Patch, tile: Window, factor: int) -> tuple[Window, list[NDArray]]:
+        """A frame's periodic patch, its rows and columns in the tile, and which pixels it mends."""
+        shorter = [axis for axis in (0, 1) if patch.shape[axis] < self._tiling.shape[axis]]
+        rows, columns = (
+            np.arange(start // factor, (start + side + self._tiling.margin * fades) // factor) % n
+            for start, side, fades, n in zip(
+                patch.corner,
+                patch.shape,
+                np.isin((0, 1), shorter),
+                tile.marks.shape[1:],
+                strict=True,
+            )
         )
-        places, length, margin = np.flatnonzero(marked), len(marked), self._tiling.margin
-        gaps = np.diff(places, append=places[0] + length)
-        first, extent = places[(gaps.argmax() + 1) % len(places)], length - gaps.max() + 1
-        period, step = math.lcm(*self._factors), grid_step(self._factors)
-        step *= math.ceil(SIDE_STEP_PX / step)
-        side = step * fft.next_fast_len(math.ceil((extent + period + 3 * margin) / step))
-        return (
-            (int(first) // period * period - 2 * margin, side)
-            if side + margin < length
-            else (0, length)
-        )
+        parts = (part.take(rows, 1).take(columns, 2) for part in (tile.values, tile.marks))
+        part = self._tiling.wrapped(Window(*parts), factor, shorter)
+        rows, columns = rows[: part.marks.shape[1]], columns[: part.marks.shape[2]]
+        down, across = (places * factor // self._period for places in (rows, columns))
+        return part, [rows, columns, patch.cells[down][:, across]]

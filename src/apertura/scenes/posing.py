@@ -100,10 +100,6 @@ class Poser:
             self._device
         )
 
-    @property
-    def _is_large(self) -> bool:
-        return self._tiling.border_tile_share < LARGE_BORDER_TILE_SHARE
-
     def _marks_worth_filling(self, method: Method) -> int:
         found, output = self._calibration, np.divide(self._tiling.output, self._scale)
         if len(self._frames) == 1 and found.blurs[0].width_px < MIN_RINGING_PX * self._scale:
@@ -111,8 +107,9 @@ class Poser:
         lacking = [output - self._frames[i].ground for i in self._finest]
         swing = abs(found.turns - 1).max() * output.max() / 2
         mirrored_px = max(np.max(lacking), abs(found.cuts_px).max() / self._scale + swing)
-        worthwhile = self._tiling.border_share > SMALL_BORDER_SHARE or self._is_large
-        if mirrored_px > MAX_MIRRORED_PX or (worthwhile and method.inverts_model):
+        small = self._tiling.border_share > SMALL_BORDER_SHARE
+        large = self._tiling.border_tile_share < LARGE_BORDER_TILE_SHARE
+        if mirrored_px > MAX_MIRRORED_PX or ((small or large) and method.inverts_model):
             return marks.ANY
         return marks.ANY ^ marks.OUTSIDE
 
@@ -147,7 +144,4 @@ class Poser:
         if self._jury:
             stacks = [Window(tile.values[None], tile.marks[None]) for tile in tiles]
             self._jury.outvote(stacks, self._noise, self.problem.spread)
-        marked = np.bitwise_or.reduce([np.bitwise_or.reduce(tile.marks, None) for tile in tiles])
-        if marked & self._holes:
-            straight = marked == marks.OUTSIDE and (self._calibration.turns == 1).all()
-            (self._mend.borders if straight and self._is_large else self._mend)(tiles)
+        self._mend(tiles, self._holes)
