@@ -12,7 +12,9 @@ from helpers import psnr, read, soften, write
 from test_training import CONFIG
 
 from apertura import InputError, restore, simulate
-from apertura.scenes import scheduling, tiles
+from apertura.methods.interface import Method
+from apertura.methods.manet.method import Manet
+from apertura.scenes import scheduling
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 # RMS levels between the devices. The networks round differently, in bfloat16 or TensorFloat-32.
@@ -36,7 +38,8 @@ def test_each_method_agrees_with_the_cpu(capture, method):
 @needs_gpu
 @pytest.mark.parametrize("method", TOLERANCE)
 def test_batches_of_tiles_with_gaps_and_five_bands_agree(scene, method, monkeypatch):
-    monkeypatch.setattr(tiles, "CORE_PX", 100)
+    for kind in (Method, Manet):
+        monkeypatch.setattr(kind, "core_px", 100)
     wide = np.tile(np.concatenate([scene, scene[:1] // 2, scene[:1, ::-1]]), (1, 2, 2))
     frames = [frame.astype("f4") for frame in simulate(wide, optics="hwang2023", seed=1).frames]
     for frame in frames[1:]:
@@ -95,7 +98,8 @@ def test_training_takes_the_same_course(images, config):
 
 @pytest.mark.parametrize("method", TOLERANCE)
 def test_batches_give_what_single_tiles_do(capture, method, monkeypatch):
-    monkeypatch.setattr(tiles, "CORE_PX", 100)
+    for kind in (Method, Manet):
+        monkeypatch.setattr(kind, "core_px", 100)
     singly = restore(capture.frames, optics="hwang2023", method=method).image
     monkeypatch.setattr(scheduling, "_side_by_side", scheduling._in_batches)
     batched = restore(capture.frames, optics="hwang2023", method=method).image

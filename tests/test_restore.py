@@ -5,7 +5,8 @@ from skimage import data
 
 from apertura import InputError, restore, simulate
 from apertura.bands import band_groups
-from apertura.scenes import posing, tiles
+from apertura.methods.interface import Method
+from apertura.scenes import posing
 
 METHODS = ["unrolled", "wiener"]
 HWANG = "hwang2023"
@@ -122,7 +123,7 @@ def test_borders_neither_ring_nor_darken(capture, method):
 @pytest.mark.parametrize("method", METHODS)
 def test_tiles_agree_with_the_whole(capture, method, monkeypatch):
     whole = restore(capture.frames, optics=HWANG, method=method).image
-    monkeypatch.setattr(tiles, "CORE_PX", 100)
+    monkeypatch.setattr(Method, "core_px", 100)
     tiled = restore(capture.frames, optics=HWANG, method=method).image
     assert psnr(tiled, capture.truth) == pytest.approx(psnr(whole, capture.truth), abs=0.03)
     assert 0 < np.sqrt(np.mean((tiled - whole) ** 2)) < 1
@@ -189,7 +190,7 @@ def test_bad_input_is_named(capture, change, options, message):
 def test_a_large_scenes_borders_are_filled_in_strips(capture, monkeypatch):
     cut = [f[:, m:-m, m:-m] for f, m in zip(capture.frames, (4, 20, 20, 20), strict=True)]
     monkeypatch.setattr(posing, "SMALL_BORDER_SHARE", 1)
-    monkeypatch.setattr(tiles, "CORE_PX", 1)
+    monkeypatch.setattr(Method, "core_px", 1)
     scores = []
     for share in (0, 1.1):
         monkeypatch.setattr(posing, "LARGE_BORDER_TILE_SHARE", share)

@@ -20,7 +20,8 @@ from rasterio.enums import MaskFlags
 from skimage import data
 
 from apertura import restore, simulate
-from apertura.scenes import cluster, geotiff, tiles
+from apertura.methods.interface import Method
+from apertura.scenes import cluster, geotiff
 from apertura.scenes.solving import SceneSolver
 from apertura.scenes.tile_store import TileStore
 
@@ -29,7 +30,8 @@ NAMES = ["wide.tif", "n0.tif", "n120.tif", "n240.tif"]
 RESTORE = ["restore", *NAMES, "--optics", "hwang2023"]
 SHARP = ["--psf", "psf.tif", "--method", "wiener"]
 SMALL_TILES = (
-    "from apertura import cli; import apertura.scenes.tiles as t; t.CORE_PX = 1; cli.main()"
+    "from apertura import cli; from apertura.methods.interface import Method as M; "
+    "M.core_px = 1; cli.main()"
 )
 
 
@@ -41,7 +43,7 @@ def drawn():
 @pytest.fixture
 def files(run, drawn, monkeypatch):
     """A capture of 25 tiles."""
-    monkeypatch.setattr(tiles, "CORE_PX", 1)
+    monkeypatch.setattr(Method, "core_px", 1)
     monkeypatch.setattr(geotiff, "BLOCK_PX", 256)
     for name, frame, size in zip(NAMES, drawn.frames, (5, 1, 1, 1), strict=True):
         write(name, frame, crs=CRS, transform=GRID @ Affine.scale(size))
@@ -73,7 +75,7 @@ def interrupt_after(monkeypatch, count):
 def test_files_and_arrays_are_tiled_alike_and_show_no_seam(whole, drawn, monkeypatch):
     tiled = restore(drawn.frames, optics="hwang2023").image
     np.testing.assert_array_equal(whole, tiled.round().clip(0, 255))
-    monkeypatch.setattr(tiles, "CORE_PX", 500)
+    monkeypatch.setattr(Method, "core_px", 500)
     one = restore(drawn.frames, optics="hwang2023").image
     assert psnr(tiled, drawn.truth) == pytest.approx(psnr(one, drawn.truth), abs=0.02)
     steps = np.diff(tiled - one, axis=1)[:, 30:-30, 30:-30].mean(2)

@@ -45,6 +45,7 @@ class Method(ABC):
     # Whether it inverts the forward model. If so, that model also fills in what lies beyond the
     # borders, and judges where the frames disagree.
     inverts_model: ClassVar[bool] = True
+    core_px: ClassVar[int] = 520  # at most; smaller tiles overlap more, larger miss the cache
     takes_psfs: ClassVar[bool] = True
     origin = ""  # identifies what it has learned from
 

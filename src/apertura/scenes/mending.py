@@ -36,11 +36,11 @@ class Mender:
     def __call__(self, tiles: Sequence[Window], kinds: int) -> None:
         """Mend these kinds of marks in the frames' periodic tiles, in place."""
         marked = [
-            blocks_of((tile.marks & kinds)[None], self._period // factor).any(3).any((0, 1, 4))
+            blocks_of((tile.marks & kinds)[None], self._period // factor).max(3).max((0, 1, 4))
             for tile, factor in zip(tiles, self._factors, strict=True)
             if np.bitwise_or.reduce(tile.marks, None) & kinds
         ]
-        for patch in cover(np.any(marked, 0), self._tiling, self._factors) if marked else ():
+        for patch in cover(np.max(marked, 0) > 0, self._tiling, self._factors) if marked else ():
             self._mend(tiles, patch)
 
     def _mend(self, tiles: Sequence[Window], patch: Patch) -> None:

@@ -46,7 +46,7 @@ def _cost(patches: list[Patch]) -> int:
 
 
 def _around(cells: NDArray, tiling: Tiling, factors: list[int]) -> Patch:
-    (top, height), (left, width) = (_span(cells.any(a), tiling.margin, factors) for a in (1, 0))
+    (top, height), (left, width) = (_span(cells.max(a), tiling.margin, factors) for a in (1, 0))
     return Patch((top, left), (height, width), cells)
 
 

@@ -64,7 +64,8 @@ class SceneSolver:
         pairs = zip(self.frames, self.calibration.blurs, strict=True)
         width_px = max(blur.width_px for frame, blur in pairs if frame.factor == 1)
         factors = [frame.factor * self.scale for frame in self.frames]
-        return Tiling.cover((rows * self.scale, columns * self.scale), factors, width_px)
+        output = rows * self.scale, columns * self.scale
+        return Tiling.cover(output, factors, width_px, self.method.core_px)
 
     @property
     def typical(self) -> Core:

@@ -15,8 +15,7 @@ from apertura.optics.forward import grid_step
 from apertura.optics.frames import Window
 from apertura.optics.transfer import Shape
 
-CORE_PX = 520  # larger tiles fall out of the processor's cache
-MARGIN_WIDTHS = 4.0  # the margin, in widths of the blur
+MARGIN_WIDTHS = 3.4  # the least margin, in widths of the blur
 MARGIN_RANGE_PX = (16, 160)
 MAP_CELLS = 48  # each way, unless that makes them smaller than a margin
 
@@ -38,17 +37,25 @@ class Tiling:
     margin: int
 
     @classmethod
-    def cover(cls, output: Shape, factors: Sequence[int], blur_width_px: float) -> Self:
+    def cover(
+        cls, output: Shape, factors: Sequence[int], blur_width_px: float, core_px: int
+    ) -> Self:
         period, step = math.lcm(*factors), grid_step(factors, prior.STRIDE)
         wanted = np.clip(MARGIN_WIDTHS * blur_width_px, *MARGIN_RANGE_PX)
-        margin = period * max(1, round(wanted / period))
+        margin = period * math.ceil(wanted / period)
         # Cores start on multiples of the step, so that the network's strides fall alike in all.
         overlap = step * math.ceil(3 * margin / step)
-        sides = []
-        for length in output:
-            count = math.ceil(length / max(CORE_PX, 6 * margin))
-            sides.append(step * fft.next_fast_len(math.ceil((length / count + overlap) / step)))
-        rows, columns = sides
+
+        def side(length: int) -> int:
+            """A fast size for FFTs. Rounding up to one can make a further tile the cheaper."""
+            fewest = math.ceil(length / max(core_px, 6 * margin))
+            sides = {
+                count: step * fft.next_fast_len(math.ceil((length / count + overlap) / step))
+                for count in (fewest, fewest + 1)
+            }
+            return sides[min(sides, key=lambda count: count * sides[count])]
+
+        rows, columns = map(side, output)
         return cls(output, (rows, columns), (rows - overlap, columns - overlap), margin)
 
     @property

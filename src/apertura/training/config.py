@@ -3,17 +3,15 @@
 import os
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from apertura.errors import InputError, suggestion
 from apertura.methods.manet import network as manet
 from apertura.methods.unrolled import network as unrolled
 from apertura.optics.instrument import PRESETS, load_instrument
 from apertura.psf import network as psf
-from apertura.settings import Count, NonNegative, Positive, Settings, Share, fold_keys
+from apertura.settings import AnyCase, Count, NonNegative, Positive, Settings, Share, fold_keys
 from apertura.training.mtf_loss import Fit
-
-AnyCase = BeforeValidator(lambda name: str(name).lower())
 
 
 def _beside_config(name: str, info: ValidationInfo) -> str:

@@ -81,4 +81,4 @@ def _preference(grey: NDArray) -> float:
     radius = np.hypot(*frequencies((len(grey), len(grey.T))))
     fine = power[(radius > 0.3) & (radius < 0.45)].mean()
     coarse = power[(radius > 0.12) & (radius < 0.2)].mean()
-    return float(special.expit((10 * np.log10(fine / coarse) - HALF_SHARP_DB) / 0.7))
+    return float(special.expit((10 * np.log10(fine / coarse) - HALF_SHARP_DB) / 0.7) ** 0.3)

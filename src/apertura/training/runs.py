@@ -50,7 +50,7 @@ def train(
     identity = _identity(config, data, paths)
     resuming = (folder / IDENTITY).exists()
     if resuming:
-        _check_resumable(folder, identity)
+        _check_resumable(folder, identity, config)
     elif any((folder / name).exists() for name in (loop.WEIGHTS, loop.CHECKPOINT, loop.LOG)):
         raise InputError(f"{folder} holds files that training would replace. Choose a new folder.")
     check_outputs([folder / IDENTITY], [], overwrite=True)
@@ -95,11 +95,13 @@ def _identity(config: TrainingConfig, data: Path, paths: list[Path]) -> dict[str
     }
 
 
-def _check_resumable(folder: Path, identity: dict[str, Any]) -> None:
+def _check_resumable(folder: Path, identity: dict[str, Any], config: TrainingConfig) -> None:
     try:
         stored = json.loads((folder / IDENTITY).read_text())
     except ValueError as error:
         raise InputError(f"{folder / IDENTITY} is damaged. Start in a new folder.") from error
+    # A setting that the run does not record had its default.
+    stored["network"] = type(config.network)().model_dump() | stored.get("network", {})
     if changed := [key for key, value in identity.items() if stored.get(key) != value]:
         raise InputError(
             f"The run in {folder} had other settings for: {', '.join(changed)}. "

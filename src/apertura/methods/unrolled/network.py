@@ -13,10 +13,11 @@ from torch.nn import functional
 from apertura.bands import BANDS
 from apertura.devices import fast_dtype
 from apertura.methods.solver import Evidence, Sensing, Solver
+from apertura.methods.unrolled.blocks import Kind
 from apertura.methods.unrolled.prior import Prior
 from apertura.optics.scene import scene_power
 from apertura.optics.spectra import frequencies_of, to_image, to_spectrum
-from apertura.settings import Count, Settings
+from apertura.settings import AnyCase, Count, Settings
 from apertura.weights.network import Network
 
 KNOTS = 8  # of each stage's variance, as a function of frequency
@@ -30,6 +31,8 @@ KNOT_DAMPING, CONTROL_DAMPING = 0.4, 0.1
 class Architecture(Settings):
     stages: Annotated[Count, Field(le=16)] = 4
     width: Annotated[Count, Field(le=256)] = 32
+    block: Annotated[Kind, AnyCase] = "plain"
+    early_blocks: Annotated[int, Field(strict=True, ge=0, le=16)] = 0
     coarse_blocks: Annotated[Count, Field(le=16)] = 2
     fine_blocks: Annotated[Count, Field(le=16)] = 1
 
@@ -63,8 +66,9 @@ class UnrolledNetwork(Network):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture = architecture
+        blocks = architecture.early_blocks, architecture.coarse_blocks, architecture.fine_blocks
         self.priors = nn.ModuleList(
-            Prior(architecture.width, architecture.coarse_blocks, architecture.fine_blocks)
+            Prior(architecture.block, architecture.width, *blocks)
             for _ in range(architecture.stages)
         )
         per_stage = 2 * KNOTS + sum(self.priors[0].controls)  # type: ignore[arg-type]

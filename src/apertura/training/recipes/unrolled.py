@@ -64,7 +64,7 @@ class UnrolledRecipe(Recipe):
         """Each sample's RMS error, which PSNR rewards, and the mean absolute one, as SSIM does."""
         restored, truth = self._restore(batch)
         errors = (restored - truth).flatten(1)
-        loss = (errors.square().mean(1) + 1e-8).sqrt().mean() + 0.5 * errors.abs().mean()
+        loss = (errors.square().mean(1) + 1e-8).sqrt().mean() + 0.1 * errors.abs().mean()
         if self._loss.mtf_weight:
             loss = loss + self._loss.mtf_weight * MTFLoss(self._loss.mtf_fit)(restored, truth)
         return loss
@@ -122,6 +122,7 @@ def _draw_batch(data: UnrolledData, designs: list[Layout], crops: Crops, draw: D
 
 def _recoloured(rng: Generator, crop: NDArray) -> NDArray:
     """The crop, now and then made to look like other parts of the spectrum."""
+    crop = 255 * (crop.clip(1) / 255) ** rng.lognormal(0, 0.25)
     if rng.random() < 0.25:
         crop = crop[rng.permutation(BANDS)]
     if rng.random() < 0.1:
