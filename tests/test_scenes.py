@@ -116,7 +116,7 @@ def test_a_job_resumes_only_if_nothing_changed(run, files, monkeypatch, change):
     if change == "input":
         with rasterio.open("n0.tif", "r+") as dataset:
             dataset.write(dataset.read() // 2)
-    out = run(*command, *["--dtype", "uint16"] * (change == "setting"))[1]
+    out = run(*command, *["--nodata", "7"] * (change == "setting"))[1]
     assert json.loads(out)["resumed_tiles"] == (5 if change == "nothing" else 0)
 
 

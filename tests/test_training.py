@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -7,11 +8,14 @@ import torch
 from helpers import psnr, write
 from safetensors.torch import load_file
 from slanted import squares
+from torch.nn import functional
 
 from apertura import InputError, restore
-from apertura.methods.unrolled import network
+from apertura.methods.unrolled import layouts, network
+from apertura.methods.unrolled.prior import Prior
 from apertura.training import packing, runs
 from apertura.training.config import TrainingConfig
+from apertura.training.crops import Crops
 from apertura.training.instruments import Layout
 from apertura.weights import files
 from apertura.weights.network import SHIPPED
@@ -31,6 +35,7 @@ optics = ["hwang2023"]
 [optimiser]
 warmup_steps = 2
 """
+RELEASED = Path(__file__).parent / "released/0.2.0"  # 400 steps of CONFIG, by that version
 TRAIN = ["train", "config.toml", "--data", "images", "-o"]
 
 
@@ -149,3 +154,56 @@ def test_a_config_switches_the_mtf_loss_on(folder, fit):
         Path("config.toml").write_text(f'{CONFIG}[loss]\nmtf_weight = {weight}\nmtf_fit = "{fit}"')
         losses.append(runs.train(Path("config.toml"), Path("images"), Path(str(weight)))[0]["loss"])
     assert losses[0] + 0.005 < losses[1] < 2
+
+
+def test_released_weights_give_what_they_gave(capture):
+    image = restore(capture.frames, optics="hwang2023", weights=RELEASED / "weights.safetensors")
+    assert psnr(image.image, capture.truth) == pytest.approx(26.32, abs=0.03)
+
+
+def test_a_released_run_resumes(run, folder):
+    assert run(*TRAIN, "new")[0] == 0
+    old = Path(shutil.copytree(RELEASED, "old"))
+    listing = {"images": json.loads(Path("new/run.json").read_text())["images"]}  # GDAL's sizes
+    (old / "run.json").write_text(json.dumps(json.loads((old / "run.json").read_text()) | listing))
+    Path("config.toml").write_text(CONFIG.replace("steps = 6", "steps = 401"))
+    log = runs.train(Path("config.toml"), Path("images"), old)
+    assert [record["step"] for record in log] == [400, 401]
+    before, after = (load_file(folder / "weights.safetensors") for folder in (RELEASED, old))
+    torch.testing.assert_close(after, before, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_layouts_are_pixel_shuffles_with_their_gradients(dtype):
+    planes = torch.randn(2, 6, 8, 12, dtype=dtype, requires_grad=True)
+    channels = layouts.to_channels(planes)
+    assert torch.equal(channels, functional.pixel_unshuffle(planes, 2))
+    assert torch.equal(layouts.to_planes(channels), planes)
+    weights = torch.randn_like(channels)
+    (for_planes,) = torch.autograd.grad(channels, planes, weights)
+    assert torch.equal(for_planes, functional.pixel_shuffle(weights, 2))
+    (for_channels,) = torch.autograd.grad(layouts.to_planes(channels), channels, for_planes)
+    assert torch.equal(for_channels, weights)
+
+
+@pytest.mark.parametrize("kind", ["plain", "gated"])
+def test_a_prior_leaves_flat_ground_flat_and_treats_a_batch_as_its_members(kind):
+    torch.manual_seed(0)
+    prior, x = Prior(kind, 8, 1, 1, 1), torch.randn(2, 6, 16, 16)
+    controls = torch.randn(2, sum(prior.controls))
+    assert not prior(0 * x, None, controls)[0].any()
+    alone = [prior(x[i, None], None, controls[i, None])[0] for i in range(2)]
+    torch.testing.assert_close(prior(x, None, controls)[0], torch.cat(alone))
+
+
+def test_turned_crops_are_rigid_and_take_every_angle(run):
+    ramp = np.broadcast_to(np.arange(250, dtype="uint8"), (1, 250, 250))
+    paths = [write(Path(name), ramp) for name in ("a.tif", "b.tif")]
+    packing.pack(paths, {paths[0]}, 200, Path("packed"))
+    crops, rng = Crops(Path("packed"), False), np.random.default_rng(0)
+    slopes = []
+    for _ in range(100):
+        down, across = np.gradient(crops.turned(rng, 32)[0])
+        slopes.append(complex(np.median(across), np.median(down)))
+    assert 0.95 < min(np.abs(slopes)) <= max(np.abs(slopes)) < 1.2
+    assert np.histogram(np.angle(slopes), 12, (-np.pi, np.pi))[0].all()

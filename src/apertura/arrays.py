@@ -83,7 +83,8 @@ def quantised(values: NDArray, dtype: str, nodata: float | None = None) -> NDArr
     else:
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
         exact = values.astype(np.result_type(dtype, np.float32))
-        stored = np.rint(np.nan_to_num(exact, copy=False).clip(low, high)).astype(dtype)
+        exact[missing] = 0
+        stored = np.rint(exact.clip(low, high)).astype(dtype)
         if nodata is not None:
             clash = stored == nodata
             above = (nodata == low) | ((exact[clash] > nodata) & (nodata != high))

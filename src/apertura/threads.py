@@ -1,9 +1,36 @@
-"""Keeps BLAS to one thread where the matrices are small."""
+"""Sharing out the processor's cores."""
 
+import collections
 import functools
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def ahead(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int,
+    set_up: Callable[[], object] | None = None,
+) -> Iterator[Result]:
+    """The results in order, from threads that stay only a few items ahead of their reader."""
+    pool = ThreadPoolExecutor(threads, "apertura", set_up)
+    waiting: collections.deque[Future[Result]] = collections.deque()
+    try:
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def one_blas_thread() -> AbstractContextManager:

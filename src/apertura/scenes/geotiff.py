@@ -23,8 +23,10 @@ from apertura.arrays import quantised
 from apertura.outputs import staged
 from apertura.progress import tracked
 from apertura.scenes.profiles import Band, Profile
+from apertura.threads import ahead
 
 BLOCK_PX = 1024  # a whole number of the file's own tiles
+ASSEMBLERS = 2  # threads that make blocks while GDAL compresses earlier ones
 COMPRESSION = {"compress": "deflate", "num_threads": "all_cpus", "bigtiff": "if_safer"}
 
 Area = tuple[slice, slice]
@@ -99,8 +101,8 @@ def _write_blocks(
 ) -> tuple[list[int], list[int]]:
     """The checksums of the blocks, and of the mask's if one is needed."""
     sums, mask_sums, gaps = [], [], False
-    for area in tracked(areas, "Writing", len(areas)):
-        own = block(area)
+    blocks = tracked(ahead(block, areas, ASSEMBLERS), "Writing", len(areas))
+    for area, own in zip(areas, blocks, strict=True):
         dataset.write(own.pixels, window=Window.from_slices(*area))
         sums.append(_checksum(own.pixels))
         gaps |= not own.valid.all()
@@ -113,8 +115,9 @@ def _write_blocks(
 
 
 def _checksum(array: NDArray) -> int:
-    # GDAL stores a tile that is all NaN as a NaN of its own choosing, so NaNs count as one value.
-    return zlib.crc32(np.ascontiguousarray(np.nan_to_num(array) + array.dtype.type(0)).data)
+    if array.dtype.kind == "f":  # GDAL stores a tile that is all NaN as a NaN of its own choosing
+        array = np.nan_to_num(array) + array.dtype.type(0)
+    return zlib.crc32(np.ascontiguousarray(array).data)
 
 
 def _created(path: Path, shape: Sequence[int], profile: Profile) -> DatasetWriter:

@@ -67,16 +67,10 @@ class Mender:
     def _cut(self, patch: Patch, tile: Window, factor: int) -> tuple[Window, list[NDArray]]:
         """A frame's periodic patch, its rows and columns in the tile, and which pixels it mends."""
         shorter = [axis for axis in (0, 1) if patch.shape[axis] < self._tiling.shape[axis]]
-        rows, columns = (
-            np.arange(start // factor, (start + side + self._tiling.margin * fades) // factor) % n
-            for start, side, fades, n in zip(
-                patch.corner,
-                patch.shape,
-                np.isin((0, 1), shorter),
-                tile.marks.shape[1:],
-                strict=True,
-            )
-        )
+        ends = np.add(patch.corner, patch.shape)
+        ends[shorter] += self._tiling.margin
+        spans = zip(patch.corner, ends, tile.marks.shape[1:], strict=True)
+        rows, columns = (np.arange(start // factor, end // factor) % n for start, end, n in spans)
         parts = (part.take(rows, 1).take(columns, 2) for part in (tile.values, tile.marks))
         part = self._tiling.wrapped(Window(*parts), factor, shorter)
         rows, columns = rows[: part.marks.shape[1]], columns[: part.marks.shape[2]]

@@ -74,8 +74,7 @@ class RasterPixels(LazyPixels):
     def working_bytes(self, side: float) -> float:
         """What must stay cached, lest a row of windows of this side decode any block twice."""
         height, width = self._dataset.block_shapes[0]
-        masked = any(MaskFlags.all_valid not in band for band in self._dataset.mask_flag_enums)
-        depth = self._dataset.count * (self.dtype.itemsize + masked)
+        depth = self._dataset.count * (self.dtype.itemsize + self._is_masked)
         return (side + height) * min(2 * side + width, self._dataset.width) * depth
 
     def __getitem__(self, where: tuple[slice, slice, slice]) -> NDArray:
@@ -97,11 +96,8 @@ class RasterPixels(LazyPixels):
 
     def _read(self, bands: slice, window: Window, **resizing: Any) -> NDArray:
         with self._lock, _reading(self._path):
-            flags = self._dataset.mask_flag_enums
-            masked = any(MaskFlags.all_valid not in band for band in flags)
-            masked &= self.profile.alpha or MaskFlags.alpha not in flags[0]
             indexes = [band.index for band in self.profile.bands[bands]]
-            pixels = self._dataset.read(indexes, window=window, masked=masked, **resizing)
+            pixels = self._dataset.read(indexes, window=window, masked=self._is_masked, **resizing)
         if self._nodata is None:
             return pixels
         return np.ma.masked_where(np.ma.getdata(pixels) == self._nodata, pixels, copy=False)
@@ -111,6 +107,12 @@ class RasterPixels(LazyPixels):
         left, right, _ = columns.indices(self.shape[2])
         corner = self._window.col_off + left, self._window.row_off + top
         return Window(*corner, max(right - left, 0), max(bottom - top, 0))
+
+    @functools.cached_property
+    def _is_masked(self) -> bool:
+        flags = self._dataset.mask_flag_enums
+        false_alpha = MaskFlags.alpha in flags[0] and not self.profile.alpha
+        return not false_alpha and any(MaskFlags.all_valid not in band for band in flags)
 
     @functools.cached_property
     def _dataset(self) -> DatasetReader:

@@ -1,16 +1,14 @@
 """Solves many tiles at once on this machine's cores, or on its GPU."""
 
-import collections
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import torch
 
 from apertura.scenes.solving import SceneSolver, Tile
 from apertura.scenes.tiles import Core
-from apertura.threads import one_blas_thread
+from apertura.threads import ahead, one_blas_thread
 
 MAX_THREADS = 8  # each holds a tile's working arrays
 MAX_BANDS_AT_ONCE = 64
@@ -34,27 +32,25 @@ def _side_by_side(solver: SceneSolver, cores: Sequence[Core], threads: int) -> I
     """A tile for each core is faster than all cores on one tile, which they fill in turns."""
     odd = len(cores) % threads if threads > 1 else len(cores)
     yield from map(solver.solve, cores[:odd])
-    yield from _ahead(solver.solve, cores[odd:], threads)
+    yield from _shared_out(solver.solve, cores[odd:], threads)
 
 
 def _in_batches(solver: SceneSolver, cores: Sequence[Core], threads: int) -> Iterator[Tile]:
     """Threads read and mend the tiles, while the GPU solves those that are ready."""
-    ready, size = _ahead(solver.pose, cores, threads), max(GPU_BATCH_BANDS // solver.shape[0], 1)
+    ready, size = (
+        _shared_out(solver.pose, cores, threads),
+        max(GPU_BATCH_BANDS // solver.shape[0], 1),
+    )
     while batch := list(itertools.islice(ready, size)):
         yield from solver.solve_posed(batch)
 
 
-def _ahead(work: Callable[[Core], Result], cores: Sequence[Core], threads: int) -> Iterator[Result]:
-    """The results in order, from threads that stay only a few cores ahead of their reader."""
+def _shared_out(
+    work: Callable[[Core], Result], cores: Sequence[Core], threads: int
+) -> Iterator[Result]:
+    """Each thread gets an equal part of PyTorch's own."""
     available = torch.get_num_threads()
-    pool = ThreadPoolExecutor(threads, "apertura", torch.set_num_threads, (available // threads,))
-    waiting: collections.deque[Future[Result]] = collections.deque()
     try:
-        for core in cores:
-            waiting.append(pool.submit(work, core))
-            if len(waiting) > 2 * threads:
-                yield waiting.popleft().result()
-        yield from (future.result() for future in waiting)
+        yield from ahead(work, cores, threads, lambda: torch.set_num_threads(available // threads))
     finally:
-        pool.shutdown(cancel_futures=True)
         torch.set_num_threads(available)

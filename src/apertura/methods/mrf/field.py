@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
@@ -55,7 +56,7 @@ class Field:
         vectors, lengths = normalised(self._mid_patches(padded, stride))
         strips = np.array_split(vectors @ self._basis, math.ceil(len(vectors) / 16))
         found = [
-            self._tree.query(strip, CANDIDATES, SEARCH_SLACK)
+            self._tree.query(strip, CANDIDATES, SEARCH_SLACK, workers=torch.get_num_threads())
             for strip in tracked(strips, "Matching patches", len(strips))
         ]
         distances, indices = (np.concatenate(part) for part in zip(*found, strict=True))

@@ -1,5 +1,7 @@
 """Max-product belief propagation on a grid, written as sums of costs."""
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,20 +18,22 @@ def most_likely(
         down, across: For each pair of neighbours, `(labels, labels)` costs, with the upper or the
             left one's label first.
     """
+    # With the labels first, each step runs along whole rows of places.
+    own, down, across = (
+        np.moveaxis(costs, (0, 1), (-2, -1)).copy() for costs in (own, down, across)
+    )
     from_above, from_below, from_left, from_right = np.zeros((4, *own.shape), own.dtype)
     for _ in range(iterations):
         belief = own + from_above + from_below + from_left + from_right
-        from_above[1:], from_below[:-1], from_left[:, 1:], from_right[:, :-1] = (
-            _message((belief - from_below)[:-1], down),
-            _message((belief - from_above)[1:], down.swapaxes(2, 3)),
-            _message((belief - from_right)[:, :-1], across),
-            _message((belief - from_left)[:, 1:], across.swapaxes(2, 3)),
+        from_above[:, 1:], from_below[:, :-1], from_left[..., 1:], from_right[..., :-1] = (
+            _message((belief - from_below)[:, :-1], down),
+            _message((belief - from_above)[:, 1:], down.swapaxes(0, 1)),
+            _message((belief - from_right)[..., :-1], across),
+            _message((belief - from_left)[..., 1:], across.swapaxes(0, 1)),
         )
-    return (own + from_above + from_below + from_left + from_right).argmin(2)
+    return (own + from_above + from_below + from_left + from_right).argmin(0)
 
 
 def _message(sender: NDArray, pair: NDArray) -> NDArray:
-    least = np.full_like(sender, np.inf)
-    for label in range(sender.shape[2]):
-        np.minimum(least, sender[..., label, None] + pair[:, :, label], out=least)
-    return least - least.min(2, keepdims=True)
+    least = functools.reduce(np.minimum, map(np.add, sender, pair))
+    return least - least.min(0)

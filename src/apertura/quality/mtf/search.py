@@ -90,7 +90,7 @@ def _straight_parts(points: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
     if len(points) < LENGTH_RANGE_PX[0]:
         return
     centre = points.mean(0)
-    normal, tangent = np.linalg.eigh(np.cov(points.T))[1].T
+    normal, tangent = np.linalg.eigh((points - centre).T @ (points - centre))[1].T
     along, across = (points - centre) @ tangent, (points - centre) @ normal
     if across.std() <= MAX_WANDER_PX:
         if np.ptp(along) <= LENGTH_RANGE_PX[1]:
@@ -119,9 +119,10 @@ def _with_plain_sides(plane: NDArray, start: NDArray, end: NDArray) -> Candidate
     for half_width in HALF_WIDTHS_PX:
         outer = (abs(offsets) > half_width / 2) & (abs(offsets) <= half_width)
         sides = [strip[outer & (sign * offsets > 0)] for sign in (-1, 1)]
-        if all(np.isnan(side).mean() < 0.5 for side in sides):
-            step = abs(np.nanmean(sides[0]) - np.nanmean(sides[1]))
-            scatter = np.sqrt(np.mean([np.nanvar(side) for side in sides]))
+        first, second = (side[~np.isnan(side)] for side in sides)
+        if 2 * min(first.size, second.size) > sides[0].size:
+            step = abs(first.mean() - second.mean())
+            scatter = np.sqrt((first.var() + second.var()) / 2)
             snrs[half_width] = min(step / (scatter + 1e-300), 200)
     if (best := max(snrs.values(), default=0)) < MIN_SNR:
         return None
