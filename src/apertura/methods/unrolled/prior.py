@@ -46,5 +46,5 @@ class Prior(nn.Module):
 
         fine = through(self.early, self.head(to_channels(x), gain=1 + gains), level=0)
         coarse = through(self.coarse, self.down(fine), level=1)
-        fine = through(self.fine, doubled(self.up(coarse)).add_(fine))
+        fine = through(self.fine, doubled(self.up(coarse)) + fine)
         return to_planes(self.tail(fine)), (fine, coarse)
