@@ -189,11 +189,12 @@ def test_the_layouts_are_pixel_shuffles_with_their_gradients(dtype):
 @pytest.mark.parametrize("kind", ["plain", "gated"])
 def test_a_prior_leaves_flat_ground_flat_and_treats_a_batch_as_its_members(kind):
     torch.manual_seed(0)
-    prior, x = Prior(kind, 8, 1, 1, 1), torch.randn(2, 6, 16, 16)
+    prior, x = Prior(kind, 8, 1, 1, 1), torch.randn(2, 3, 16, 16)
     controls = torch.randn(2, sum(prior.controls))
-    assert not prior(0 * x, None, controls)[0].any()
-    alone = [prior(x[i, None], None, controls[i, None])[0] for i in range(2)]
-    torch.testing.assert_close(prior(x, None, controls)[0], torch.cat(alone))
+    assert not prior(0 * x, 0 * x, [], controls).any()
+    with torch.no_grad():  # which takes the faster path
+        alone = [prior(x[i, None], -x[i, None], [], controls[i, None]) for i in range(2)]
+    torch.testing.assert_close(prior(x, -x, [], controls), torch.cat(alone))
 
 
 def test_turned_crops_are_rigid_and_take_every_angle(run):

@@ -91,7 +91,7 @@ class SceneSolver:
     @torch.inference_mode()
     def solve_posed(self, batch: Sequence[Posed]) -> list[Tile]:
         seen = [posed.frames for posed in batch if not posed.is_unseen]
-        stacks = [torch.stack(tiles).to(self.method.device) for tiles in zip(*seen, strict=True)]
+        stacks = [_stacked(tiles).to(self.method.device) for tiles in zip(*seen, strict=True)]
         scenes = iter(self.restored(stacks) if seen else ())
         return [self._finished(posed, None if posed.is_unseen else next(scenes)) for posed in batch]
 
@@ -127,3 +127,7 @@ class SceneSolver:
         if blanks:
             image[blanks.collar], image[blanks.missing] = 0, np.nan
         return Tile(image, residual, misfit)
+
+
+def _stacked(tiles: Sequence[Tensor]) -> Tensor:
+    return torch.stack(tuple(tiles)) if len(tiles) > 1 else tiles[0][None]

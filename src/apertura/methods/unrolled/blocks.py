@@ -6,7 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from apertura.methods.unrolled.layouts import INTEGERS
+
 Kind = Literal["plain", "gated"]
+MAX_GATE = 2.0
 
 
 class Convolution(nn.Module):
@@ -65,8 +68,18 @@ class Gated(nn.Module):
         self.mix = Convolution(width, width, side=1, gain=0.25)
 
     def forward(self, x: Tensor, levels: Tensor) -> Tensor:
-        gate = functional.hardtanh_(self.gate(x, bias=0.5 - levels), 0.0, 2.0)
-        return self.mix(self.filter(x).mul_(gate)).add_(x)
+        gate = self.gate(x, bias=0.5 - levels)
+        if torch.is_grad_enabled():
+            return self.mix(self.filter(x) * functional.hardtanh_(gate, 0.0, MAX_GATE)).add_(x)
+        # The same in place, with the sum inside the product. Positive floats rank as their bits do.
+        bits = INTEGERS[x.itemsize]
+        gate.view(bits).clamp_(0, int(torch.tensor(MAX_GATE, dtype=x.dtype).view(bits)))
+        _rows(x).addmm_(_rows(self.filter(x).mul_(gate)), self.mix.matrix.to(x.dtype).T)
+        return x
+
+
+def _rows(channels_last: Tensor) -> Tensor:
+    return channels_last.permute(0, 2, 3, 1).view(-1, channels_last.shape[1])
 
 
 BLOCKS: dict[Kind, type[Plain | Gated]] = {"plain": Plain, "gated": Gated}

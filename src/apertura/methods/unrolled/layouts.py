@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-PAIRS = {2: torch.int32, 4: torch.int64}  # by the bytes of one value
+INTEGERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}  # by their bytes
 
 
 def to_channels(planes: Tensor) -> Tensor:
@@ -32,14 +32,14 @@ def doubled(x: Tensor) -> Tensor:
 
 
 def _to_channels(planes: Tensor) -> Tensor:
-    pairs = planes.contiguous().view(PAIRS[planes.itemsize])
+    pairs = planes.contiguous().view(INTEGERS[2 * planes.itemsize])
     rows = pairs.unflatten(2, (-1, 2)).transpose(2, 3).flatten(1, 2)
     moved = rows.contiguous(memory_format=torch.channels_last).permute(0, 2, 3, 1)
     return moved.view(planes.dtype).permute(0, 3, 1, 2)
 
 
 def _to_planes(channels: Tensor) -> Tensor:
-    pairs = channels.permute(0, 2, 3, 1).contiguous().view(PAIRS[channels.itemsize])
+    pairs = channels.permute(0, 2, 3, 1).contiguous().view(INTEGERS[2 * channels.itemsize])
     rows = pairs.unflatten(3, (-1, 2)).permute(0, 3, 1, 4, 2).contiguous()
     return rows.flatten(2, 3).view(channels.dtype)
 

@@ -10,7 +10,6 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from apertura.bands import BANDS
 from apertura.devices import fast_dtype
 from apertura.methods.solver import Evidence, Sensing, Solver
 from apertura.methods.unrolled.blocks import Kind
@@ -107,23 +106,19 @@ class UnrolledNetwork(Network):
 
     def restore(self, sensing: Sensing, stages: list[Stage], frames: Sequence[Tensor]) -> Tensor:
         """Restore one tile."""
-        evidence = sensing.evidence(frames)
+        evidence, memory = sensing.evidence(frames), list[Tensor]()
         dtype = fast_dtype(frames[0].device)
-        first = stages[0].correction(evidence)
-        scene = to_image(first)
-        # The prior sees detail alone, so brightness costs it no precision.
-        shading = to_image(first * _low_pass(first))
-        change, memory = scene - shading, None
+        scene, shading = _with_shading(stages[0].correction(evidence))
         for stage, prior in zip(stages, self.priors, strict=True):
-            if stage is not stages[0]:
+            if stage is stages[0]:
+                change = scene - shading
+            else:
                 change = to_image(stage.correction(evidence, to_spectrum(scene)))
                 scene = scene + change
-            inputs = [(scene - shading).to(dtype), change.to(dtype)]
-            stacked = torch.cat([part.expand(-1, BANDS, -1, -1) for part in inputs], 1)
-            residual, memory = prior(stacked, memory, stage.controls)
-            if scene.shape[1] == 1:
-                residual = residual.mean(1, keepdim=True)
-            scene = scene + residual
+            # The prior sees detail alone, so brightness costs it no precision.
+            change = change.to(dtype)
+            residual = prior((scene - shading).to(dtype), change, memory, stage.controls)
+            scene = scene + (residual if scene.shape[1] > 1 else residual.mean(1, keepdim=True))
         return scene
 
 
@@ -148,6 +143,9 @@ def _knot_weights(fy: Tensor, fx: Tensor) -> Tensor:
     return (1 - (place - torch.arange(KNOTS).to(place)[:, None, None]).abs()).clamp(min=0)
 
 
-def _low_pass(spectrum: Tensor) -> Tensor:
+def _with_shading(spectrum: Tensor) -> tuple[Tensor, Tensor]:
+    """The image, and a blurred copy."""
     fy, fx = frequencies_of(spectrum)
-    return torch.exp(-2 * (torch.pi * SHADING_SIGMA_PX) ** 2 * (fy**2 + fx**2)).clamp(min=1e-12)
+    down, across = (torch.exp(-2 * (torch.pi * SHADING_SIGMA_PX * f) ** 2) for f in (fy, fx))
+    # The floor keeps denormal numbers, which are slow, out of the transform.
+    return to_image(spectrum), to_image(spectrum * (down.clamp(min=1e-9) * across.clamp(min=1e-9)))

@@ -3,6 +3,7 @@
 It has no biases, only thresholds, so that a flat area stays exactly flat.
 """
 
+import torch
 from torch import Tensor, nn
 
 from apertura.bands import BANDS
@@ -11,11 +12,12 @@ from apertura.methods.unrolled.layouts import doubled, to_channels, to_planes
 
 STRIDE = 4  # image sides must be multiples of this
 
-Memory = tuple[Tensor, Tensor]  # features at half and quarter resolution, passed between stages
+# Features at half and quarter resolution. Each stage takes the last one's out, and puts its own in.
+Memory = list[Tensor]
 
 
 class Prior(nn.Module):
-    """Maps `(batch, 2 * BANDS, rows, columns)` to a `(batch, BANDS, rows, columns)` residual.
+    """Maps an estimate's detail, and the last solve's change to it, to a residual in `BANDS` bands.
 
     It has `early` blocks at half resolution, `coarse` ones at a quarter, and `fine` ones at half.
     """
@@ -32,19 +34,22 @@ class Prior(nn.Module):
         self.tail = Convolution(width, BANDS * 4, side=block.tail_px, gain=0.01)
         self.controls = [width] * (1 + early) + [2 * width] * coarse + [width] * fine
 
-    def forward(self, x: Tensor, memory: Memory | None, controls: Tensor) -> tuple[Tensor, Memory]:
+    def forward(self, detail: Tensor, change: Tensor, memory: Memory, controls: Tensor) -> Tensor:
         """`controls` holds the input features' gains, then each block's thresholds."""
-        gains, *levels = controls.to(x.dtype).split(self.controls, -1)
+        gains, *levels = controls.to(detail.dtype).split(self.controls, -1)
         thresholds = iter(levels)
 
-        def through(blocks: nn.ModuleList, features: Tensor, level: int | None = None) -> Tensor:
-            if memory and level is not None:
-                features = features.add_(memory[level], alpha=0.5)
+        def through(blocks: nn.ModuleList, features: Tensor) -> Tensor:
+            if memory:
+                features = features.add_(memory.pop(0), alpha=0.5)
             for block in blocks:
                 features = block(features, next(thresholds))
             return features
 
-        fine = through(self.early, self.head(to_channels(x), gain=1 + gains), level=0)
-        coarse = through(self.coarse, self.down(fine), level=1)
-        fine = through(self.fine, doubled(self.up(coarse)) + fine)
-        return to_planes(self.tail(fine)), (fine, coarse)
+        planes = [part.expand(-1, BANDS, -1, -1) for part in (detail, change)]
+        fine = through(self.early, self.head(to_channels(torch.cat(planes, 1)), gain=1 + gains))
+        coarse = through(self.coarse, self.down(fine))
+        fine = doubled(self.up(coarse)) + fine
+        fine = through(self.fine, fine)
+        memory += [fine, coarse]
+        return to_planes(self.tail(fine))
