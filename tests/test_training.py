@@ -167,7 +167,7 @@ def test_a_released_run_resumes(run, folder):
     listing = {"images": json.loads(Path("new/run.json").read_text())["images"]}  # GDAL's sizes
     (old / "run.json").write_text(json.dumps(json.loads((old / "run.json").read_text()) | listing))
     Path("config.toml").write_text(CONFIG.replace("steps = 6", "steps = 401"))
-    log = runs.train(Path("config.toml"), Path("images"), old)
+    log = runs.train(Path("config.toml"), Path("images"), old, start_from="unrolled")
     assert [record["step"] for record in log] == [400, 401]
     before, after = (load_file(folder / "weights.safetensors") for folder in (RELEASED, old))
     torch.testing.assert_close(after, before, atol=1e-4, rtol=0)

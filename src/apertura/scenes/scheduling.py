@@ -37,10 +37,8 @@ def _side_by_side(solver: SceneSolver, cores: Sequence[Core], threads: int) -> I
 
 def _in_batches(solver: SceneSolver, cores: Sequence[Core], threads: int) -> Iterator[Tile]:
     """Threads read and mend the tiles, while the GPU solves those that are ready."""
-    ready, size = (
-        _shared_out(solver.pose, cores, threads),
-        max(GPU_BATCH_BANDS // solver.shape[0], 1),
-    )
+    size = max(GPU_BATCH_BANDS // solver.shape[0], 1)
+    ready = _shared_out(solver.pose, cores, threads)
     while batch := list(itertools.islice(ready, size)):
         yield from solver.solve_posed(batch)
 

@@ -10,6 +10,7 @@ import torch
 from accelerate.utils import send_to_device
 from torch.utils.data import DataLoader, Dataset
 
+from apertura.errors import InputError
 from apertura.training.crops import Crops
 from apertura.training.recipes.recipe import Sampler
 
@@ -29,12 +30,16 @@ class Batches(Dataset):
     def __getitem__(self, key: tuple[int, int]) -> Any:
         """The key is `(step, 0)` in training and `(0, index)` in validation."""
         shared, own = [self.seed, *key], [self.seed, *key, self.process + 1]
-        return self.sampler(self.crops, (np.random.default_rng(shared), np.random.default_rng(own)))
+        draw = np.random.default_rng(shared), np.random.default_rng(own)
+        try:
+            return self.sampler(self.crops, draw)
+        except InputError as error:
+            return error  # raised in a worker, it would gain a traceback as its message
 
     def load(self, keys: Sequence[tuple[int, int]], device: torch.device) -> Iterator[Any]:
-        on_gpu = device.type != "cpu"
-        workers = min((os.cpu_count() or 1) // self.processes - 1, MAX_WORKERS) if on_gpu else 0
-        for batch in DataLoader(
-            self, None, sampler=keys, num_workers=max(workers, 0), pin_memory=on_gpu
-        ):
+        on_gpu, spare = device.type == "cuda", (os.cpu_count() or 1) // self.processes - 1
+        workers = min(max(spare, 0), MAX_WORKERS) if on_gpu else 0
+        for batch in DataLoader(self, None, sampler=keys, num_workers=workers, pin_memory=on_gpu):
+            if isinstance(batch, InputError):
+                raise batch
             yield send_to_device(batch, device, non_blocking=on_gpu)

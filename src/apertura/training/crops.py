@@ -29,6 +29,11 @@ class Crops:
         weights = np.array([entry["weight"] for entry in entries])
         self._odds = weights / weights.sum()
         self._edges: dict[int, NDArray] = {}
+        self._source = packed, validation
+
+    def __reduce__(self) -> tuple:
+        """Another process maps the file again, and is sent no pixels."""
+        return type(self), self._source
 
     def anywhere(self, rng: Generator, side: int) -> NDArray:
         image, top, left = self._place(rng, side)

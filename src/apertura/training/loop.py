@@ -5,6 +5,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -50,12 +51,12 @@ def run(
 
     parallel = accelerator.prepare(recipe)
     crops, held_out = (Crops(folder / IMAGES, validation) for validation in (False, True))
-    validation = _validation_batches(
-        Batches(recipe.sampler, held_out, config.seed), config, accelerator
-    )
-    training = Batches(
-        recipe.sampler, crops, config.seed, accelerator.process_index, accelerator.num_processes
-    )
+    process, processes = accelerator.process_index, accelerator.num_processes
+    training = Batches(recipe.sampler, crops, config.seed, process, processes)
+    # Between them, the processes hold the same validation batches however many they are.
+    count = math.ceil(config.validation_batches / processes)
+    keys = [(0, process * count + index) for index in range(count)]
+    validation = list(replace(training, crops=held_out, process=0).load(keys, accelerator.device))
     steps = range(done + 1, config.steps + 1)
     batches = training.load([(step, 0) for step in steps], accelerator.device)
     started, losses = time.monotonic() - seconds, []
@@ -109,15 +110,6 @@ def _optimisers(network: nn.Module, settings: Optimiser) -> list[Optimizer]:
     if not kernels:
         return [adam]
     return [torch.optim.Muon(kernels, weight_decay=decay, adjust_lr_fn="match_rms_adamw"), adam]
-
-
-def _validation_batches(
-    batches: Batches, config: TrainingConfig, accelerator: Accelerator
-) -> list[Any]:
-    """This process's share of them. They are the same in every run."""
-    count = math.ceil(config.validation_batches / accelerator.num_processes)
-    keys = [(0, accelerator.process_index * count + index) for index in range(count)]
-    return list(batches.load(keys, accelerator.device))
 
 
 @torch.no_grad()

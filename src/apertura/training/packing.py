@@ -17,6 +17,7 @@ from apertura.weights.files import write_tensors
 
 ZOOMS = (1.0, 0.7, 0.5)  # reduced copies are sharper, and soft truth teaches a network to stay soft
 HALF_SHARP_DB = -8.8  # well-focused aerial tiles measure about -7 dB, and soft ones -11 dB
+STRICTNESS = 0.3  # at 1, a few sharp images make up most of the draws, and validation suffers
 MAX_PACKED_BYTES = 8 * 2**30
 
 
@@ -81,4 +82,4 @@ def _preference(grey: NDArray) -> float:
     radius = np.hypot(*frequencies((len(grey), len(grey.T))))
     fine = power[(radius > 0.3) & (radius < 0.45)].mean()
     coarse = power[(radius > 0.12) & (radius < 0.2)].mean()
-    return float(special.expit((10 * np.log10(fine / coarse) - HALF_SHARP_DB) / 0.7) ** 0.3)
+    return float(special.expit((10 * np.log10(fine / coarse) - HALF_SHARP_DB) / 0.7) ** STRICTNESS)

@@ -45,7 +45,7 @@ def train(
     """
     on_cpu = device is not None and checked_device(device) == CPU
     config = TrainingConfig.read(config_path)
-    recipe = _start(config, start_from)
+    recipe = _start(config, None if (folder / loop.CHECKPOINT).exists() else start_from)
     paths = list_images(data, least=2)
     identity = _identity(config, data, paths)
     resuming = (folder / IDENTITY).exists()

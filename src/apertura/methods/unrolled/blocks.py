@@ -72,14 +72,14 @@ class Gated(nn.Module):
         if torch.is_grad_enabled():
             return self.mix(self.filter(x) * functional.hardtanh_(gate, 0.0, MAX_GATE)).add_(x)
         # The same in place, with the sum inside the product. Positive floats rank as their bits do.
-        bits = INTEGERS[x.itemsize]
+        x, bits = x.contiguous(memory_format=torch.channels_last), INTEGERS[x.itemsize]
         gate.view(bits).clamp_(0, int(torch.tensor(MAX_GATE, dtype=x.dtype).view(bits)))
         _rows(x).addmm_(_rows(self.filter(x).mul_(gate)), self.mix.matrix.to(x.dtype).T)
         return x
 
 
 def _rows(channels_last: Tensor) -> Tensor:
-    return channels_last.permute(0, 2, 3, 1).view(-1, channels_last.shape[1])
+    return channels_last.permute(0, 2, 3, 1).reshape(-1, channels_last.shape[1])
 
 
 BLOCKS: dict[Kind, type[Plain | Gated]] = {"plain": Plain, "gated": Gated}

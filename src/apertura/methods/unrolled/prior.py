@@ -49,7 +49,7 @@ class Prior(nn.Module):
         planes = [part.expand(-1, BANDS, -1, -1) for part in (detail, change)]
         fine = through(self.early, self.head(to_channels(torch.cat(planes, 1)), gain=1 + gains))
         coarse = through(self.coarse, self.down(fine))
-        fine = doubled(self.up(coarse)) + fine
+        fine = doubled(self.up(coarse)) + fine  # in place, its gradient would not be channels last
         fine = through(self.fine, fine)
         memory += [fine, coarse]
         return to_planes(self.tail(fine))

@@ -61,7 +61,7 @@ class UnrolledRecipe(Recipe):
         self.network = UnrolledNetwork(config.network)
 
     def forward(self, batch: Batch, step: int) -> Tensor:
-        """Each sample's RMS error, which PSNR rewards, and the mean absolute one, as SSIM does."""
+        """Each sample's RMS error, which PSNR rewards, and a little of the absolute one."""
         restored, truth = self._restore(batch)
         errors = (restored - truth).flatten(1)
         loss = (errors.square().mean(1) + 1e-8).sqrt().mean() + 0.1 * errors.abs().mean()
