@@ -14,6 +14,7 @@ nav:
       - training.md
   - Reference:
       - methods.md
+      - speed.md
       - instruments.md
       - api.md
       - architecture.md
