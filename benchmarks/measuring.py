@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks import inputs
 
-REPEATS, ENOUGH_S = 3, 6.0
+REPEATS, ENOUGH_S = 3, 8.0
 RIM_PX = 40  # left out of PSNR, since the peers take images to be periodic
 
 _forks = multiprocessing.get_context("forkserver")
