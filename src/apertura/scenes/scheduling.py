@@ -6,7 +6,6 @@ from typing import TypeVar
 
 import torch
 
-from apertura.heap import held_heap
 from apertura.scenes.solving import SceneSolver, Tile
 from apertura.scenes.tiles import Core
 from apertura.threads import ahead, one_blas_thread
@@ -24,7 +23,7 @@ def on_threads(solver: SceneSolver, cores: Sequence[Core]) -> Iterator[tuple[Cor
         torch.get_num_threads(), MAX_THREADS, len(cores) // 2, MAX_BANDS_AT_ONCE // solver.shape[0]
     )
     schedule = _side_by_side if solver.method.device.type == "cpu" else _in_batches
-    with one_blas_thread(), held_heap():
+    with one_blas_thread():
         solver.set_up()
         yield from zip(cores, schedule(solver, cores, max(count, 1)), strict=True)
 
