@@ -68,6 +68,27 @@ def test_aliased_rows_do_not_pass_for_gain():
     np.testing.assert_allclose(calibrated(drawn.frames).gains, 1, atol=0.02)
 
 
+@pytest.mark.parametrize("period_px", [6, 7, 45])
+def test_striped_roofs_pass_for_neither_gain_nor_a_larger_aperture(period_px):
+    y, x = np.mgrid[:200, :200]
+    roofs = 170 * ((x > 100) & (y < 110) & (x % period_px < 0.6 * period_px))
+    ground = ndimage.gaussian_filter(np.random.default_rng(1).normal(60, 30, roofs.shape), 1.5)
+    drawn = simulate(roofs + ground, optics="hwang2023", noise_sigma=0.5, seed=1)
+    found = calibrated(drawn.frames)
+    np.testing.assert_allclose(found.gains, 1, atol=0.01)
+    np.testing.assert_allclose(found.blurs[0].size, drawn.sizes[0], rtol=0.12)
+
+
+@pytest.mark.parametrize(("gain", "size"), [(0.85, 1.2), (1.15, 0.8), (1, 0.8)])
+def test_a_wide_frames_gain_and_aperture_are_told_apart(scene, gain, size):
+    narrow = [channel(rectangle(110, 70, angle)) for angle in (0, 120, 240)]
+    built, designed = (instrument(channel(circle(140 * s), 5), *narrow) for s in (size, 1))
+    wide, *others = simulate(scene, optics=built, noise_sigma=2, size_error=0).frames
+    found = calibrated([wide * gain, *others], designed)
+    np.testing.assert_allclose(found.gains[1:] * gain, 1, atol=0.03)
+    np.testing.assert_allclose(found.blurs[0].size, size, rtol=0.06)
+
+
 def test_pure_noise_leaves_the_design_as_it_is(capture):
     rng = np.random.default_rng(0)
     found = calibrated([rng.normal(50, 2, frame.shape) for frame in capture.frames])

@@ -123,19 +123,24 @@ def _calibrate(frames: Sequence[Frame], known_noise: NDArray | None) -> Calibrat
     if len(frames) > 1 or len(blurs[0].size):
         estimate = likelihood.refine(views, blurs, shifts, noise, gains * contrast)
         mixups.check_order(frames, views, transfers, estimate, noise, gains * contrast)
-        blurs, shifts = estimate.blurs, estimate.shifts_px
+        # There, strong aliases pass for a larger aperture. A coarse frame's is measured below.
+        blurs = [f.blur if f.factor > 1 else b for f, b in zip(frames, estimate.blurs, strict=True)]
+        shifts = estimate.shifts_px
         transfers = views.transfers(blurs, shifts)
         gains, _ = radiometry.measure_gains(views, transfers, noise, equal_gains)
         contrast, correlation = radiometry.measure_scene(views, transfers, noise, gains, width_px)
 
-    for i in (i for i, frame in enumerate(frames) if frame.factor > 1 or not noise_is_final[i]):
-        prediction = Prediction(views, i, blurs, transfers, noise, gains * contrast)
-        if frames[i].factor > 1:
+    for i, frame in enumerate(frames):
+        if frame.factor == 1 and noise_is_final[i]:
+            continue
+        prediction = Prediction(views, i, blurs, shifts, transfers, noise, gains * contrast)
+        if frame.factor > 1:
             rough = np.minimum(noise[i], prediction.noise())
             shifts[i] += prediction.align(rough)
-        if frames[i].factor > 1 and len(blurs[i].size):  # an unfitted blur's error passes for gain
-            like_finest = gains[finest] * equal_gains[i] / equal_gains[finest]
-            gains[i] *= prediction.gain(rough, unchanged=like_finest / gains[i])
+            if len(blurs[i].size):  # an unfitted blur's error passes for gain
+                like_finest = gains[finest] * equal_gains[i] / equal_gains[finest]
+                factor, blurs[i] = prediction.resize(rough, unchanged=like_finest / gains[i])
+                gains[i] *= factor
         if not noise_is_final[i]:
             noise[i] = prediction.noise()
 
@@ -165,7 +170,8 @@ def _align(
     apart = windows
     if MIN_TURNING_SIDE_PX <= side < 4 * min(windows.shape):
         apart = choose_windows(frames, min(side / 2.5, TURNING_WINDOW_PX))
-    for _ in range(MAX_TURNING_ROUNDS * (side >= MIN_TURNING_SIDE_PX)):
+    rounds = MAX_TURNING_ROUNDS if side >= MIN_TURNING_SIDE_PX else 0
+    for _ in range(rounds):
         views = look(frames, apart, shifts, noise)
         transfers = views.transfers(blurs, shifts)
         found = measure_turns(frames, apart, register(views, transfers, noise, each_window=True))
