@@ -1,15 +1,18 @@
 import numpy as np
 import pytest
 import torch
+from helpers import channel, instrument, rectangle
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
 from apertura.methods.solver import Sensing, Solver
+from apertura.optics.exposure import expose
 from apertura.optics.forward import ForwardModel, grid_step
 from apertura.optics.resampling import enlarge_pixels
 from apertura.optics.scene import scene_power
 from apertura.optics.spectra import frequencies_of, to_image, to_spectrum
+from apertura.optics.transfer import OpticalBlur
 
 factor_lists = st.lists(st.integers(1, 5), min_size=1, max_size=4)
 
@@ -42,6 +45,21 @@ def test_model_is_convolution_then_shift_then_block_mean(factor):
     moved = np.roll(ndimage.convolve(scene, kernel, mode="wrap"), (3, -2), (0, 1))
     expected = moved.reshape(60 // factor, factor, -1, factor).mean((1, 3))
     np.testing.assert_allclose(model(torch.from_numpy(scene)[None])[0][0], expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("factor", [1, 2, 5])
+@pytest.mark.parametrize("strip_values", [1, 1000, 10**6])
+def test_a_scene_exposed_in_strips_is_the_model_of_its_mirror_image(
+    factor, strip_values, monkeypatch
+):
+    monkeypatch.setattr("apertura.arrays.STRIP_VALUES", strip_values)
+    scene, shift = np.random.default_rng(0).normal(100, 30, (2, 40, 60)), np.array([0.3, -1.7])
+    optics = instrument(channel(rectangle(300, 70, 20), wavelength_nm=[450, 800]))
+    blur = OpticalBlur(optics.channels[0], pixel_px=factor)
+    mirrored = torch.from_numpy(np.pad(scene, ((0, 0), (20, 20), (20, 20)), "symmetric")).float()
+    (whole,) = ForwardModel.from_blurs([blur], shift[None], [factor], (80, 100))(mirrored)
+    inner = slice(20 // factor, -20 // factor)
+    np.testing.assert_allclose(expose(scene, blur, shift, 18), whole[:, inner, inner], atol=1e-3)
 
 
 def test_fractional_shift_moves_a_wave():

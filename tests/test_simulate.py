@@ -32,6 +32,13 @@ def test_recorded_shifts_move_content_down_and_right():
     np.testing.assert_allclose(np.subtract(centres, (60, 50)), drawn.shifts_px, atol=0.01)
 
 
+def test_strips_change_no_frame(scene, capture, monkeypatch):
+    monkeypatch.setattr("apertura.arrays.STRIP_VALUES", 5000)
+    drawn = simulate(scene, optics="hwang2023", seed=3, noise_sigma=3, size_error=0.2)
+    for frame, whole in zip(drawn.frames, capture.frames, strict=True):
+        assert np.mean(frame != whole) < 1e-3  # a value on the verge may round either way
+
+
 def test_seed_decides_everything_and_noise_is_as_recorded(scene):
     first, again, other = (simulate(scene * 9.0, optics="hwang2023", seed=s) for s in (1, 1, 2))
     clean = simulate(scene * 9.0, optics="hwang2023", seed=1, noise_sigma=0)

@@ -10,6 +10,7 @@ from apertura.errors import InputError
 
 MAX_BANDS = 256
 MAX_VALUES = 10**9  # in an image that is held in memory
+STRIP_VALUES = 2**18  # fit the cache
 
 
 class LazyPixels(ABC):
@@ -98,6 +99,12 @@ def middle_of(image: Pixels, side: int) -> NDArray:
     """The image, or the square of this side at the middle of a larger one."""
     top, left = (max(length - side, 0) // 2 for length in image.shape[1:])
     return image[:, top : top + side, left : left + side]
+
+
+def strips(lines: int, values_each: int) -> list[slice]:
+    """Runs of lines to work on in turn: large arrays cost more to allocate than to fill."""
+    size = -(-STRIP_VALUES // values_each)
+    return [slice(start, start + size) for start in range(0, lines, size)]
 
 
 def blocks_of(windows: NDArray, side: int) -> NDArray:

@@ -1,13 +1,15 @@
 """`simulate`: the frames that an instrument would take of a scene."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
-from apertura.arrays import as_bands, limits_of, quantised, with_nans
+from apertura.arrays import as_bands, limits_of, quantised, strips, with_nans
 from apertura.errors import InputError
 from apertura.optics.exposure import expose
 from apertura.optics.instrument import Instrument, Optics, load_instrument
@@ -104,7 +106,7 @@ def simulate(
     noise_sigma = drawn_sigma if noise_sigma is None else noise_sigma
     full_scale = max(limits_of(pixels)[1], 1e-30)
 
-    frames, variances = [], []
+    frames, variances, dtype = [], [], "f4" if pixels.dtype == bool else pixels.dtype.name
     for channel, ratio, size, shift in zip(channels, ratios, sizes, shifts_px, strict=True):
         blur = OpticalBlur(channel, pixel_px=round(ratio * scale * oversampling, 9), size=size)
         frame = expose(values, blur, shift * oversampling)
@@ -112,19 +114,28 @@ def simulate(
             shares = detect(rng, frame / full_scale, channel, lighting or Lighting())
             noise = full_scale * shares - frame
             variances += [np.mean(noise**2)] * (ratio == 1)
-        else:
-            noise = noise_sigma * rng.standard_normal(frame.shape, np.float32)
-        frame += noise
-        frames.append(quantised(frame, "f4" if pixels.dtype == bool else pixels.dtype.name))
+            frame += noise
+        frames.append(_read_out(rng, frame, 0 if physical else noise_sigma, dtype))
     noise_sigma = math.sqrt(np.mean(variances)) if physical else noise_sigma
     truth = enlarge_pixels(values, oversampling) if oversampling > 1 else values
-    return Simulation(frames, truth.astype(np.float32), shifts_px, sizes, noise_sigma, oversampling)
+    truth = truth.astype(np.float32, copy=False)
+    return Simulation(frames, truth, shifts_px, sizes, noise_sigma, oversampling)
 
 
 def least_oversampling(instrument: Instrument, scale: float) -> int:
     """The fewest scene pixels across an output pixel that hold all that the optics pass."""
     pairs = zip(instrument.channels, instrument.pixel_ratios, strict=True)
     return math.ceil(2 * max(channel.cutoff / (ratio * scale) for channel, ratio in pairs) - 0.01)
+
+
+def _read_out(rng: Generator, frame: NDArray, noise_sigma: float, dtype: str) -> NDArray:
+    stored = np.empty(frame.shape, dtype)
+    for place in itertools.product(range(len(frame)), strips(*frame.shape[1:])):
+        part = frame[place]
+        if noise_sigma:
+            part = part + noise_sigma * rng.standard_normal(part.shape, np.float32)
+        stored[place] = quantised(part, dtype)
+    return stored
 
 
 def _cropped(scene: NDArray, instrument: Instrument, finest_px: float) -> NDArray:

@@ -1,33 +1,56 @@
-"""The forward model, applied to a scene that is not periodic."""
+"""The forward model, applied to a scene that is not periodic and may be large."""
 
 import math
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import fft
+from scipy.fft import next_fast_len
+from torch import fft
 
-from apertura.optics.forward import ForwardModel, grid_step
+from apertura.arrays import strips
+from apertura.optics.forward import grid_step, transfer_at
 from apertura.optics.resampling import enlarge_pixels
-from apertura.optics.transfer import Blur
+from apertura.optics.transfer import Blur, frequencies
 
 
 def expose(scene: NDArray, blur: Blur, shift_px: NDArray, mirrored_px: int = 64) -> NDArray:
-    """One noiseless frame. The scene is mirrored beyond its borders."""
-    factor = int(blur.pixel_px) if blur.pixel_px % 1 == 0 else 1
-    step, (_, rows, columns) = grid_step([factor]), scene.shape
-    before = factor * math.ceil((mirrored_px + abs(shift_px).max()) / factor)
-    height, width = (
-        step * fft.next_fast_len(math.ceil((n + 2 * before) / step)) for n in (rows, columns)
-    )
-    model = ForwardModel.from_blurs([blur], shift_px[None], [factor], (height, width))
-    pads = [(before, height - rows - before), (before, width - columns - before)]
-    kept = tuple(slice(before // factor, (before + n) // factor) for n in (rows, columns))
+    """One noiseless frame. The scene is mirrored beyond its borders.
 
-    bands = []
-    for index, band in enumerate(scene):
-        level = band.mean()
-        padded = torch.from_numpy(np.pad(band - level, pads, "symmetric")).float()
-        bands.append(model.of_bands([index])(padded[None])[0].numpy()[0][kept] + level)
-    frame = np.stack(bands)
+    Tiles would cut off the PSF's tails, so this is one transform of the whole scene. It goes along
+    one axis at a time, in strips and in place.
+    """
+    factor = int(blur.pixel_px) if blur.pixel_px % 1 == 0 else 1
+    bands, rows, columns = scene.shape
+    before = factor * math.ceil((mirrored_px + abs(shift_px).max()) / factor)
+    down, across = (_mirrored(length, before, factor) for length in (rows, columns))
+    fy, fx = frequencies((len(down), len(across)))
+    shift, level = torch.tensor(shift_px).float(), scene.mean((1, 2), keepdims=True)
+
+    spectra = torch.from_numpy(np.empty((bands, rows, fx.size), np.complex64))  # in huge pages
+    for strip in strips(rows, bands * len(across)):
+        spectra[:, strip] = fft.rfft(torch.from_numpy(scene[:, strip].take(across, 2) - level))
+
+    seen = spectra[:, : rows // factor]
+    for strip in strips(fx.size, bands * len(down)):
+        otf = torch.from_numpy(blur.otf(fy, fx[:, strip])).to(torch.complex64)
+        y, x = (torch.from_numpy(f).float() for f in (fy, fx[:, strip]))
+        filtered = fft.fft(spectra[:, down, strip], dim=1)
+        filtered *= factor * transfer_at(y, x, otf, shift, factor)
+        seen[..., strip] = fft.ifft(filtered, dim=1)[:, before::factor][:, : rows // factor]
+
+    # Each strip of the frame takes the place of its own spectra.
+    frame = seen.numpy().view(np.float32)[..., : columns // factor]
+    for strip in strips(rows // factor, bands * len(across)):
+        lines = fft.irfft(seen[:, strip]).numpy()
+        frame[:, strip] = lines[..., before::factor][..., : columns // factor]
+    frame = frame.astype(level.dtype, copy=False)
+    frame += level
     return frame if factor == blur.pixel_px else enlarge_pixels(frame, blur.pixel_px)
+
+
+def _mirrored(length: int, before: int, factor: int) -> NDArray:
+    """The indices that pad an axis to a fast size."""
+    step = grid_step([factor])
+    padded = step * next_fast_len(math.ceil((length + 2 * before) / step))
+    return np.pad(np.arange(length), (before, padded - length - before), "symmetric")

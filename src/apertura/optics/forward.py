@@ -18,6 +18,17 @@ def grid_step(factors: Sequence[int], multiple: int = 1) -> int:
     return math.lcm(2 * math.lcm(*factors), multiple)
 
 
+def transfer_at(fy: Tensor, fx: Tensor, otf: Tensor, shift_px: Tensor, factor: int) -> Tensor:
+    """One frame's OTF, `(..., 2)` shift and pixel together, on a grid of frequencies."""
+    # A block's mean is read at its first pixel, (factor - 1) / 2 before its centre.
+    moves = (shift_px - (factor - 1) / 2)[..., None, None, None, :].unbind(-1)
+    down, across = (
+        torch.sinc(factor * f) / torch.sinc(f) * torch.exp(-2j * torch.pi * f * move)
+        for f, move in zip((fy, fx), moves, strict=True)
+    )
+    return otf * (down / factor) * across
+
+
 @dataclass(frozen=True)
 class ForwardModel:
     """The linear map from a periodic scene to its frames, differentiable in all its inputs.
@@ -38,14 +49,10 @@ class ForwardModel:
     @classmethod
     def from_otfs(cls, otfs: Sequence[Tensor], shifts_px: Tensor, factors: Sequence[int]) -> Self:
         """The model of frames with these OTFs and `(..., frames, 2)` shifts, as (dy, dx)."""
-        transfers = []
-        for otf, shift, factor in zip(otfs, shifts_px.unbind(-2), factors, strict=True):
-            fy, fx = spectra.frequencies_of(otf)
-            pixel_y, pixel_x = (torch.sinc(factor * f) / torch.sinc(f) for f in (fy, fx))
-            # A block's mean is read at its first pixel, (factor - 1) / 2 before its centre.
-            dy, dx = (shift - (factor - 1) / 2)[..., None, None, None, :].unbind(-1)
-            transfer = spectra.shifted(otf * (pixel_y * pixel_x / factor), dy, dx)
-            transfers.append(spectra.made_real(transfer))
+        transfers = [
+            spectra.made_real(transfer_at(*spectra.frequencies_of(otf), otf, shift, factor))
+            for otf, shift, factor in zip(otfs, shifts_px.unbind(-2), factors, strict=True)
+        ]
         return cls(transfers, factors)
 
     @classmethod
