@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 BANDS = 3
-MIN_CORRELATION = 0.7  # bands less alike than this mislead each other
+MIN_CORRELATION = 0.5  # bands more alike than this help each other, and others mislead
 
 
 def band_groups(correlation: NDArray) -> list[list[int]]:
@@ -31,8 +31,6 @@ def bands_of(images: Tensor, group: list[int]) -> Tensor:
 
 def regrouped(groups: Sequence[list[int]], results: Sequence[Tensor]) -> Tensor:
     """The bands in their order, each from the first group's result that has it."""
-    if len(groups) == 1:
-        return bands_of(results[0], [groups[0].index(band) for band in sorted(set(groups[0]))])
     bands: dict[int, Tensor] = {}
     for group, result in zip(groups, results, strict=True):
         bands = dict(zip(group, result.unbind(1), strict=True)) | bands
