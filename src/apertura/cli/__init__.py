@@ -58,7 +58,7 @@ def _options(
 
 
 def start() -> None:
-    """The entry point. Collecting among PyTorch's objects would take a third of a short run."""
+    """The entry point. It collects garbage rarely, since PyTorch's many objects make that slow."""
     gc.set_threshold(50_000, 20, 1000)
     try:
         main()

@@ -29,7 +29,7 @@ def choose_method(
     place = checked_device(device)
     if name == "mrf":
         if place != CPU:
-            raise InputError("The mrf method searches a tree, which no GPU speeds up. Use the cpu.")
+            raise InputError("The mrf method has no GPU path. Use the cpu.")
         if examples is None:
             raise InputError("The mrf method needs examples. Give a folder of sharp images.")
         return Mrf(examples)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -20,6 +20,10 @@ class Evidence:
 
     back_projection: Tensor | None  # of the frames whose pixels are the scene's
     aliased: list[Tensor]  # the spectra of the others
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Evidence":
+        summed = None if self.back_projection is None else change(self.back_projection)
+        return Evidence(summed, list(map(change, self.aliased)))
 
 
 class Sensing:

@@ -46,8 +46,12 @@ class _Filter:
         self._solver = Solver(self._sensing, variances[:, None, None].to(device) * power)
 
     def __call__(self, frames: Sequence[Tensor]) -> Tensor:
-        evidence = self._sensing.evidence([_mixed(self._mix, frame) for frame in frames])
+        # Bands that are mixed share their filters, so the frames may be summed first.
+        evidence = self._sensing.evidence(frames).map(self._components)
         return _mixed(self._unmix, to_image(self._solver.correction(evidence)))
+
+    def _components(self, spectra: Tensor) -> Tensor:
+        return torch.view_as_complex(_mixed(self._mix, torch.view_as_real(spectra)))
 
 
 def _mixed(matrix: Tensor, images: Tensor) -> Tensor:

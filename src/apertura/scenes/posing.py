@@ -54,6 +54,8 @@ class Posed:
 
 
 class Poser:
+    """Its `frames` are levelled to one scene of unit contrast, which `problem` describes."""
+
     def __init__(
         self,
         frames: Sequence[Frame],
@@ -62,7 +64,7 @@ class Poser:
         method: Method,
         scale: int,
     ) -> None:
-        self._frames, self._calibration = calibration.levelled(frames), calibration
+        self.frames, self._calibration = calibration.levelled(frames), calibration
         self._tiling, self._scale, self._device = tiling, scale, method.device
         self._factors = [frame.factor * scale for frame in frames]
         self._finest = [i for i, frame in enumerate(frames) if frame.factor == 1]
@@ -102,9 +104,9 @@ class Poser:
 
     def _marks_worth_filling(self, method: Method) -> int:
         found, output = self._calibration, np.divide(self._tiling.output, self._scale)
-        if len(self._frames) == 1 and found.blurs[0].width_px < MIN_RINGING_PX * self._scale:
+        if len(self.frames) == 1 and found.blurs[0].width_px < MIN_RINGING_PX * self._scale:
             return 0
-        lacking = [output - self._frames[i].ground for i in self._finest]
+        lacking = [output - self.frames[i].ground for i in self._finest]
         swing = abs(found.turns - 1).max() * output.max() / 2
         mirrored_px = max(np.max(lacking), abs(found.cuts_px).max() / self._scale + swing)
         small = self._tiling.border_share > SMALL_BORDER_SHARE
@@ -116,7 +118,7 @@ class Poser:
     def _read(self, core: Core) -> list[Window]:
         windows = []
         for frame, factor, cut_px in zip(
-            self._frames, self._factors, self._calibration.cuts_px, strict=True
+            self.frames, self._factors, self._calibration.cuts_px, strict=True
         ):
             corner, shape = self._tiling.window(core, factor)
             windows.append(frame.read(corner + cut_px // factor, shape))

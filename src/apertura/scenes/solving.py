@@ -120,7 +120,7 @@ class SceneSolver:
         residual = fit.by_frame() if posed.core == self.typical else residual
         misfit = fit.by_cell() if self.maps_misfit else misfit
 
-        image, first = scene[:, *kept].cpu().numpy(), self.calibration.levelled(self.frames)[0]
+        image, first = scene[:, *kept].cpu().numpy(), self.pose.frames[0]
         image = np.maximum(image, blanks.least) if blanks else image
         image = image * first.unit.astype(np.float32)
         image += first.level.astype(np.float32)

@@ -26,7 +26,7 @@ MAX_NOISE_LEVELS = 5.0  # in training. A noisier scene is scaled down to it.
 
 class Manet(Method):
     name = "manet"
-    core_px = 260
+    core_px = 260  # its features are at full resolution, and would take gigabytes
     inverts_model = takes_psfs = False
 
     def __init__(self, weights: Weights | None = None, device: torch.device = CPU) -> None:
