@@ -11,8 +11,8 @@ from apertura.optics.forward import ForwardModel
 from apertura.optics.scene import scene_power
 from apertura.optics.spectra import frequencies_of
 
-ITERATIONS = 12
-TOLERANCE = 0.003  # of the misfit that the rough values had
+MAX_STEPS = 12
+MIN_PROGRESS = 0.002  # a step's fall in chi-squared, for each missing value
 
 
 class HoleFiller:
@@ -37,15 +37,15 @@ class HoleFiller:
         )
         residual = [-part for part in self._misfit(filled, holes)]
         direction, norm = residual, self._inner(residual, residual)
-        enough = TOLERANCE**2 * norm
-        for _ in range(ITERATIONS):
+        least = MIN_PROGRESS * sum(hole.sum((1, 2), keepdim=True) for hole in holes)
+        for _ in range(MAX_STEPS):
             curved = self._misfit(direction, holes)
             step = norm / self._inner(direction, curved).clamp(min=1e-12)
             filled = [f + step * d for f, d in zip(filled, direction, strict=True)]
+            if (step * norm <= least).all():
+                break
             residual = [r - step * c for r, c in zip(residual, curved, strict=True)]
             previous, norm = norm, self._inner(residual, residual)
-            if (norm <= enough).all():
-                break
             turn = norm / previous.clamp(min=1e-12)
             direction = [r + turn * d for r, d in zip(residual, direction, strict=True)]
         return [frame.cpu().numpy() for frame in filled]
