@@ -116,6 +116,7 @@ def simulate(
             variances += [np.mean(noise**2)] * (ratio == 1)
             frame += noise
         frames.append(_read_out(rng, frame, 0 if physical else noise_sigma, dtype))
+        del frame  # for the next one to reuse its memory
     noise_sigma = math.sqrt(np.mean(variances)) if physical else noise_sigma
     truth = enlarge_pixels(values, oversampling) if oversampling > 1 else values
     truth = truth.astype(np.float32, copy=False)

@@ -27,22 +27,24 @@ def expose(scene: NDArray, blur: Blur, shift_px: NDArray, mirrored_px: int = 64)
     fy, fx = frequencies((len(down), len(across)))
     shift, level = torch.tensor(shift_px).float(), scene.mean((1, 2), keepdims=True)
 
-    spectra = torch.from_numpy(np.empty((bands, rows, fx.size), np.complex64))  # in huge pages
+    spectra = np.empty((bands, rows, fx.size), np.complex64)
     for strip in strips(rows, bands * len(across)):
-        spectra[:, strip] = fft.rfft(torch.from_numpy(scene[:, strip].take(across, 2) - level))
+        lines = scene[:, strip].take(across, 2) - level
+        spectra[:, strip] = fft.rfft(torch.from_numpy(lines)).numpy()
 
     seen = spectra[:, : rows // factor]
     for strip in strips(fx.size, bands * len(down)):
         otf = torch.from_numpy(blur.otf(fy, fx[:, strip])).to(torch.complex64)
         y, x = (torch.from_numpy(f).float() for f in (fy, fx[:, strip]))
-        filtered = fft.fft(spectra[:, down, strip], dim=1)
+        filtered = fft.fft(torch.from_numpy(spectra[..., strip].take(down, 1)), dim=1)
         filtered *= factor * transfer_at(y, x, otf, shift, factor)
-        seen[..., strip] = fft.ifft(filtered, dim=1)[:, before::factor][:, : rows // factor]
+        lines = fft.ifft(filtered, dim=1).numpy()
+        seen[..., strip] = lines[:, before::factor][:, : rows // factor]
 
     # Each strip of the frame takes the place of its own spectra.
-    frame = seen.numpy().view(np.float32)[..., : columns // factor]
+    frame = seen.view(np.float32)[..., : columns // factor]
     for strip in strips(rows // factor, bands * len(across)):
-        lines = fft.irfft(seen[:, strip]).numpy()
+        lines = fft.irfft(torch.from_numpy(seen[:, strip])).numpy()
         frame[:, strip] = lines[..., before::factor][..., : columns // factor]
     frame = frame.astype(level.dtype, copy=False)
     frame += level
