@@ -28,7 +28,7 @@ def rows(device):
         "deepinv TV by ADMM": (partial(features.Peer, peer=peers.total_variation), [USUAL]),
         "fusion, `unrolled`": (fusion, GROWING + ODD),
         "fusion, `wiener`": (partial(fusion, method="wiener"), GROWING),
-        "fusion, `manet`": (partial(fusion, method="manet"), growing(470)),
+        "fusion, `manet`": (partial(fusion, method="manet"), growing(470, bands=1)),
         "fusion, streamed": (streaming, [HUGE]),
         "fusion, `--workers 2`": (partial(streaming, workers=2), [USUAL.tenfold]),
         "calibration": (features.Calibration, GROWING),

@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 BANDS = 3
-MIN_CORRELATION = 0.5  # bands more alike than this help each other, and others mislead
+MIN_CORRELATION = 0.7  # bands less alike than this mislead each other
 
 
-def band_groups(correlation: NDArray) -> list[list[int]]:
-    """Cover the bands with threes that are alike, and single bands that are like no other."""
+def band_groups(correlation: NDArray, least: float = MIN_CORRELATION) -> list[list[int]]:
+    """Cover the bands with threes that correlate by `least`, and single bands like no other."""
     left, groups = list(range(len(correlation))), []
     while left:
         band = left[0]
         alike = [int(b) for b in np.argsort(-correlation[band], kind="stable") if b != band]
-        alike = [b for b in alike if correlation[band, b] >= MIN_CORRELATION]
+        alike = [b for b in alike if correlation[band, b] >= least]
         alike.sort(key=lambda other: other not in left)
         groups.append(sorted([band, *alike, band][:BANDS]) if alike else [band])
         left = [b for b in left if b not in groups[-1]]

@@ -12,6 +12,8 @@ from apertura.methods.solver import Sensing
 from apertura.methods.unrolled.network import UnrolledNetwork
 from apertura.weights.network import Weights
 
+MIN_CORRELATION = 0.5  # trained on false colours too, it gains from bands that are less alike
+
 
 class Unrolled(Method):
     name = "unrolled"
@@ -22,7 +24,7 @@ class Unrolled(Method):
         self.origin = self._network.origin
 
     def prepare(self, problem: Problem) -> TileSolver:
-        groups = band_groups(problem.band_correlation)
+        groups = band_groups(problem.band_correlation, MIN_CORRELATION)
         sensings = [Sensing(problem.model.of_bands(g), problem.noise[None, :, g]) for g in groups]
         plans = [self._network.plan(sensing) for sensing in sensings]
 
