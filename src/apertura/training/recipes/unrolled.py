@@ -29,6 +29,7 @@ from apertura.training.recipes.recipe import Draw, Recipe, as_tensor, psnr_db
 RIM_PX = 3  # left out of the loss: crops wrap around here, which real scenes never do
 ONE_BAND_SHARE = 0.15
 TURNED_SHARE = 0.6
+MAX_CRISPNESS = 0.6  # gives back the finest detail, which reducing and turning the images damp
 # The solver is told the instrument only about as well as calibration finds it.
 SHIFT_DOUBT_PX, SIZE_DOUBT, NOISE_DOUBT, CONTRAST_DOUBT = 0.012, 0.012, 0.05, 0.35
 MAX_INSTRUMENTS = 12  # in a batch; their OTFs are what takes longest to draw
@@ -38,6 +39,7 @@ class Batch(NamedTuple):
     """Crops in 8-bit levels, with their cameras as they are and as the network is told.
 
     Attributes:
+        crispness: How much each crop's truth gains at Nyquist, as a share.
         contrast_error: `(crops, bands)` factors on the crops' own contrast.
         contrast_beyond: Contrast is measured over a whole scene, often busier than one crop of it.
     """
@@ -45,6 +47,7 @@ class Batch(NamedTuple):
     scenes: Tensor
     true: Cameras
     told: Cameras
+    crispness: Tensor
     contrast_error: Tensor
     contrast_beyond: Tensor
     seed: int
@@ -74,8 +77,8 @@ class UnrolledRecipe(Recipe):
 
     def _restore(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The restored crops and their truth, as shares of the 8-bit range."""
-        truth, noise = spectra.without_wrapped_edges(batch.scenes), batch.told.noise
-        frames = batch.true.expose(truth, batch.seed)
+        truth = _crisper(spectra.without_wrapped_edges(batch.scenes), batch.crispness)
+        frames, noise = batch.true.expose(truth, batch.seed), batch.told.noise
         contrast = _contrast(truth, min(batch.true.factors)) * batch.contrast_error
         contrast = contrast.hypot(batch.contrast_beyond)
         contrast = contrast.maximum(noise.amin(1) / RELATIVE_NOISE_RANGE[1])
@@ -117,7 +120,14 @@ def _draw_batch(data: UnrolledData, designs: list[Layout], crops: Crops, draw: D
     each_band = rng.lognormal(0, 0.04, (size, bands))
     error = as_tensor(each_band * 0.9 * rng.lognormal(0, CONTRAST_DOUBT, (size, 1)))
     beyond = as_tensor(each_band * rng.uniform(-30, 70, (size, 1)).clip(0))
-    return Batch(as_tensor(scenes), true, told, error, beyond, int(rng.integers(2**63)))
+    crispness, seed = as_tensor(rng.uniform(0, MAX_CRISPNESS, size)), int(rng.integers(2**63))
+    return Batch(as_tensor(scenes), true, told, crispness, error, beyond, seed)
+
+
+def _crisper(scenes: Tensor, crispness: Tensor) -> Tensor:
+    spectrum = spectra.to_spectrum(scenes)
+    fineness = (2 * torch.hypot(*spectra.frequencies_of(spectrum))).clamp(max=1) ** 4
+    return spectra.to_image(spectrum * (1 + crispness[:, None, None, None] * fineness))
 
 
 def _recoloured(rng: Generator, crop: NDArray) -> NDArray:
