@@ -94,6 +94,14 @@ def test_five_bands_with_an_unrelated_and_a_constant_one(scene, method):
     np.testing.assert_allclose(image[4], 9, atol=1e-3)
 
 
+def test_a_colourful_scene_gains_from_its_bands_being_restored_together(
+    capture, restored, monkeypatch
+):
+    monkeypatch.setattr("apertura.methods.unrolled.method.MIN_CORRELATION", 0.7)
+    apart = restore(capture.frames, optics=HWANG).image
+    assert psnr(restored.image, capture.truth) > psnr(apart, capture.truth) + 0.1
+
+
 def test_bands_are_grouped_with_their_like():
     correlation = np.full((6, 6), 0.2)
     correlation[np.ix_([0, 1, 3, 4], [0, 1, 3, 4])] = 0.9

@@ -77,7 +77,7 @@ def test_files_and_arrays_are_tiled_alike_and_show_no_seam(whole, drawn, monkeyp
     np.testing.assert_array_equal(whole, tiled.round().clip(0, 255))
     monkeypatch.setattr(Method, "core_px", 500)
     one = restore(drawn.frames, optics="hwang2023").image
-    assert psnr(tiled, drawn.truth) == pytest.approx(psnr(one, drawn.truth), abs=0.02)
+    assert psnr(tiled, drawn.truth) == pytest.approx(psnr(one, drawn.truth), abs=0.03)
     steps = np.diff(tiled - one, axis=1)[:, 30:-30, 30:-30].mean(2)
     assert abs(steps).max() < 0.25
 

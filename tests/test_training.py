@@ -156,7 +156,8 @@ def test_a_config_switches_the_mtf_loss_on(folder, fit):
     assert losses[0] + 0.005 < losses[1] < 2
 
 
-def test_released_weights_give_what_they_gave(capture):
+def test_released_weights_give_what_they_gave(capture, monkeypatch):
+    monkeypatch.setattr("apertura.methods.unrolled.method.MIN_CORRELATION", 0.7)  # as it was then
     image = restore(capture.frames, optics="hwang2023", weights=RELEASED / "weights.safetensors")
     assert psnr(image.image, capture.truth) == pytest.approx(26.32, abs=0.03)
 
