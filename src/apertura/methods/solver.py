@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from apertura.optics.forward import ForwardModel
-from apertura.optics.spectra import fold, power, shifted, to_spectrum, unfold
+from apertura.optics.spectra import fold, frequencies_of, power, shifted, to_spectrum, unfold
 
 MAX_SIGNAL_TO_NOISE = 1e6  # in power; the updates below cancel to nothing in float32 beyond it
 
@@ -61,7 +61,8 @@ class Sensing:
             split = chain // factor
             self._splits.append((i, split))
             for row, column in itertools.product(range(0, chain, factor), repeat=2):
-                self.aliased.append((shifted(transfers[i], -row, -column) / split, chain))
+                moved = shifted(transfers[i], *frequencies_of(transfers[i]), -row, -column)
+                self.aliased.append((moved / split, chain))
 
     def evidence(self, frames: Sequence[Tensor]) -> Evidence:
         back_projection = None

@@ -20,13 +20,10 @@ def grid_step(factors: Sequence[int], multiple: int = 1) -> int:
 
 def transfer_at(fy: Tensor, fx: Tensor, otf: Tensor, shift_px: Tensor, factor: int) -> Tensor:
     """One frame's OTF, `(..., 2)` shift and pixel together, on a grid of frequencies."""
+    pixel_y, pixel_x = (torch.sinc(factor * f) / torch.sinc(f) for f in (fy, fx))
     # A block's mean is read at its first pixel, (factor - 1) / 2 before its centre.
-    moves = (shift_px - (factor - 1) / 2)[..., None, None, None, :].unbind(-1)
-    down, across = (
-        torch.sinc(factor * f) / torch.sinc(f) * torch.exp(-2j * torch.pi * f * move)
-        for f, move in zip((fy, fx), moves, strict=True)
-    )
-    return otf * (down / factor) * across
+    dy, dx = (shift_px - (factor - 1) / 2)[..., None, None, None, :].unbind(-1)
+    return spectra.shifted(otf * (pixel_y * pixel_x / factor), fy, fx, dy, dx)
 
 
 @dataclass(frozen=True)

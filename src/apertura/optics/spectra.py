@@ -26,9 +26,10 @@ def frequencies_of(spectrum: Tensor) -> tuple[Tensor, Tensor]:
     )
 
 
-def shifted(spectrum: Tensor, dy: Tensor | float, dx: Tensor | float) -> Tensor:
-    """The spectrum of the image moved down by `dy` and right by `dx` pixels."""
-    fy, fx = frequencies_of(spectrum)
+def shifted(
+    spectrum: Tensor, fy: Tensor, fx: Tensor, dy: Tensor | float, dx: Tensor | float
+) -> Tensor:
+    """A spectrum, or a strip of one, of the image moved down by `dy` and right by `dx` pixels."""
     return spectrum * torch.exp(-2j * torch.pi * fy * dy) * torch.exp(-2j * torch.pi * fx * dx)
 
 
