@@ -15,7 +15,7 @@ from apertura.networks.network import SHIPPED
 from apertura.restoration.unrolled import network, pixel_shuffle
 from apertura.restoration.unrolled.prior import Prior
 from apertura.training import packing, runs
-from apertura.training.config import TrainingConfig
+from apertura.training.config import Data, TrainingConfig
 from apertura.training.crops import Crops
 from apertura.training.instruments import draw_decimations, random_blurs
 
@@ -91,8 +91,16 @@ def test_a_changed_config_cannot_spoil_a_run(run, folder, old, new, message):
 
 def test_sources_stay_on_one_side_of_the_split():
     paths = [Path(f"{source}{i}.png") for source in "abcdefghij" for i in range(5)]
-    held_out = packing.held_out(paths, 0.2, seed=0)
+    held_out = packing.held_out(paths, Data(validation_share=0.2), seed=0)
     assert (len(held_out), len({path.name[0] for path in held_out})) == (10, 2)
+
+
+def test_named_images_are_held_out_whatever_their_case():
+    paths = [Path("tiles") / f"{source}{i}.png" for source in "ab" for i in range(5)]
+    named = packing.held_out(paths, Data(validation_names=("A[12].*", "b4*")), seed=0)
+    assert {path.stem for path in named} == {"a1", "a2", "b4"}
+    with pytest.raises(InputError, match="No image is named 'c"):
+        packing.held_out(paths, Data(validation_names=("c*",)), seed=0)
 
 
 def test_random_instruments_cover_frames_and_scales():

@@ -33,6 +33,7 @@ OpticsName = Annotated[str, AfterValidator(_beside_config)]  # a preset or an in
 class Data(Settings):
     credits: str = ""  # copied into the weights file
     validation_share: Annotated[Positive, Field(le=0.5)] = 0.06
+    validation_names: tuple[str, ...] = ()  # patterns of file names, to hold out in its place
     crop_px: Annotated[Count, Field(ge=32, le=1024)] = 80
     batch_size: Annotated[Count, Field(le=1024)] = 6  # for each process
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from apertura.io.stack_folders import StackFolder
 from apertura.networks.files import write_tensors
 from apertura.optics.transfer import frequencies
 from apertura.progress import tracked
+from apertura.training.config import Data
 from apertura.training.crops import RealStack
 from apertura.training.real_stacks import registered
 
@@ -26,21 +28,30 @@ STRICTNESS = 0.3  # at 1, a few sharp images make up most of the draws, and vali
 MAX_PACKED_BYTES = 8 * 2**30
 
 
-def held_out(paths: list[Path], share: float, seed: int) -> set[Path]:
-    """The validation images. Tiles of one source may overlap, so each source stays together.
+def held_out(paths: list[Path], data: Data, seed: int) -> set[Path]:
+    """The validation images: those that are named, or else a random share of the sources.
 
-    A source is the files of one folder whose names agree up to the first digit.
+    A source is the files of one folder whose names agree up to the first digit. Its tiles may
+    overlap, so it stays together.
     """
+    if data.validation_names:
+        return {path for pattern in data.validation_names for path in _named(paths, pattern)}
     sources = defaultdict(list)
     for path in paths:
         sources[path.parent, re.split(r"\d", path.stem)[0]].append(path)
     groups = list(sources.values()) if len(sources) > 1 else [[path] for path in paths]
     chosen: list[Path] = []
     for index in np.random.default_rng(seed).permutation(len(groups)):
-        if len(chosen) + len(groups[index]) <= share * len(paths):
+        if len(chosen) + len(groups[index]) <= data.validation_share * len(paths):
             chosen += groups[index]
     smallest = min(groups, key=len)
     return set(chosen or smallest)
+
+
+def _named(paths: list[Path], pattern: str) -> list[Path]:
+    if found := [path for path in paths if fnmatchcase(path.name.lower(), pattern.lower())]:
+        return found
+    raise InputError(f"No image is named '{pattern}'. Mend data.validation_names.")
 
 
 def held_out_stacks(stacks: Sequence[StackFolder], share: float, seed: int) -> set[Path]:

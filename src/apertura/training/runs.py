@@ -57,7 +57,7 @@ def train(
     sharing = DistributedDataParallelKwargs(find_unused_parameters=True)
     accelerator = Accelerator(cpu=on_cpu, kwargs_handlers=[sharing])
     if accelerator.is_main_process and not (stored and (folder / loop.IMAGES).exists()):
-        validation = packing.held_out(paths, config.data.validation_share, config.seed)
+        validation = packing.held_out(paths, config.data, config.seed)
         held = packing.held_out_stacks(real, config.data.validation_share, config.seed)
         packing.pack(paths, validation | held, config.data.crop_px, folder / loop.IMAGES, real)
         names = sorted(path.relative_to(data).as_posix() for path in validation)
@@ -118,7 +118,8 @@ def _start(config: TrainingConfig, weights: Weights | None) -> Recipe:
 def _identity(config: TrainingConfig, data: Path, paths: list[Path]) -> dict[str, Any]:
     """What may not change within a run, lest it mix networks or train on its validation images."""
     listing = [(path.relative_to(data).as_posix(), path.stat().st_size) for path in paths]
-    return {
+    names = list(config.data.validation_names)
+    return ({"validation_names": names} if names else {}) | {
         "seed": config.seed,
         "network": config.network.model_dump(),
         "validation_share": config.data.validation_share,

@@ -34,6 +34,7 @@ ONE_BAND_SHARE, KERNEL_ONE_BAND_SHARE = 0.15, 0.45
 KERNEL_RANGE_PX = (3, 31)
 ROTATED_SHARE = 0.6
 MAX_SHARPENING = 0.6  # gives back the finest detail, which reducing and rotating the images damp
+SOFT_SIGMA_PX = (0.3, 1.0)  # of the Gaussian that makes soft ground
 # The solver is given the instrument with errors like those of calibration.
 SHIFT_ERROR_PX, SIZE_ERROR, NOISE_ERROR, CONTRAST_ERROR = 0.012, 0.012, 0.05, 0.35
 MAX_INSTRUMENTS = 12  # in a batch; their OTFs are what takes longest to draw
@@ -47,6 +48,7 @@ class UnrolledData(Data):
     optics_share: Share = 0.4
     kernel_share: Share = 0.0  # of the batches: lone frames with smear, shake or defocus
     coloured_share: Share = 0.0  # of the lone frames, whose noise is not white
+    soft_share: Share = 0.0  # of the crops, whose truth itself is soft
 
 
 class UnrolledConfig(TrainingConfig):
@@ -62,6 +64,7 @@ class Batch(NamedTuple):
 
     Attributes:
         sharpening: How much each crop's truth gains at Nyquist, as a share.
+        softening_px: The sigma of a Gaussian blur that belongs to each crop's truth.
         contrast_error: `(crops, bands)` factors on the crops' own contrast.
         added_contrast: `(crops, bands)`, added in quadrature, since a scene often has more texture
             than one crop of it.
@@ -71,6 +74,7 @@ class Batch(NamedTuple):
     true: SensorBatch
     assumed: SensorBatch
     sharpening: Tensor
+    softening_px: Tensor
     contrast_error: Tensor
     added_contrast: Tensor
     seed: int
@@ -101,7 +105,7 @@ class UnrolledRecipe(Recipe):
 
     def _restore(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The restored crops and their truth, as shares of the 8-bit range."""
-        truth = _sharpened(spectra.periodic_component(batch.scenes), batch.sharpening)
+        truth = _truth(batch)
         frames, noise = batch.true.expose(truth, batch.seed), batch.assumed.noise
         contrast = _contrast(truth, min(batch.true.decimations)) * batch.contrast_error
         contrast = contrast.hypot(batch.added_contrast)
@@ -155,7 +159,8 @@ def _draw_batch(data: UnrolledData, designs: list[Instrument], crops: Crops, dra
     error = as_tensor(each_band * 0.9 * rng.lognormal(0, CONTRAST_ERROR, (size, 1)))
     added = as_tensor(each_band * rng.uniform(-30, 70, (size, 1)).clip(0))
     sharpening, seed = as_tensor(rng.uniform(0, MAX_SHARPENING, size)), int(rng.integers(2**63))
-    return Batch(as_tensor(scenes), true, assumed, sharpening, error, added, seed)
+    softening = as_tensor(rng.uniform(*SOFT_SIGMA_PX, size) * (rng.random(size) < data.soft_share))
+    return Batch(as_tensor(scenes), true, assumed, sharpening, softening, error, added, seed)
 
 
 def _kernel_blurs(rng: Generator, bands: int) -> list[Blur]:
@@ -183,11 +188,13 @@ def _draw_whitening(rng: Generator, count: int, side: int, share: float) -> Tens
     return as_tensor(filters)
 
 
-def _sharpened(scenes: Tensor, sharpening: Tensor) -> Tensor:
-    """Multiply each scene's spectrum by `1 + sharpening * min(2 |f|, 1)^4`."""
-    spectrum = spectra.to_spectrum(scenes)
-    fineness = (2 * torch.hypot(*spectra.frequencies_of(spectrum))).clamp(max=1) ** 4
-    return spectra.to_image(spectrum * (1 + sharpening[:, None, None, None] * fineness))
+def _truth(batch: Batch) -> Tensor:
+    """The periodic crops, filtered by `1 + sharpening * min(2 |f|, 1)^4` and by their softening."""
+    spectrum = spectra.to_spectrum(spectra.periodic_component(batch.scenes))
+    radius = torch.hypot(*spectra.frequencies_of(spectrum))
+    gain = 1 + batch.sharpening[:, None, None, None] * (2 * radius).clamp(max=1) ** 4
+    softness = torch.exp(-2 * (torch.pi * batch.softening_px[:, None, None, None] * radius) ** 2)
+    return spectra.to_image(spectrum * (gain * softness))
 
 
 def _recoloured(rng: Generator, crop: NDArray) -> NDArray:
