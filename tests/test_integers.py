@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from apertura import restore
 from apertura.networks import integers
+from apertura.networks.integers import QuantisedKernel
 
 pytestmark = pytest.mark.skipif(
     torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="needs x86"
@@ -29,14 +30,14 @@ def test_it_agrees_with_a_convolution_in_floats(side, unit):
     features, kernel = unit * drawn(2, 32, 21, 30), drawn(24, 32, side, side)
     bias = unit * torch.linspace(-9, 9, 24)
     exact = functional.conv2d(features, kernel, bias, padding=side // 2)
-    error = integers.quantised(features).convolved(kernel, bias) - exact
+    error = integers.quantised(features).convolved(QuantisedKernel.of(kernel), bias) - exact
     assert error.std() < 0.025 * exact.std()
 
 
 @torch.inference_mode()
 def test_the_largest_codes_do_not_overflow():
     ones = torch.ones(1, 64, 5, 5).contiguous(memory_format=torch.channels_last)
-    found = integers.quantised(ones).convolved(torch.ones(16, 64, 3, 3), None)
+    found = integers.quantised(ones).convolved(QuantisedKernel.of(torch.ones(16, 64, 3, 3)), None)
     assert found[0, :, 2, 2].tolist() == pytest.approx([64 * 9] * 16)
 
 

@@ -22,10 +22,11 @@ def to_planes(channels: Tensor) -> Tensor:
     return _Rearranged.apply(channels, _to_planes, _to_channels)
 
 
-def doubled(x: Tensor) -> Tensor:
-    """Upsample by 2, making each quarter of the channels one of four pixels, channels last."""
-    blocks = x.permute(0, 2, 3, 1).unflatten(3, (2, -1)).transpose(2, 3)
-    return blocks.reshape(len(x), 2 * x.shape[2], 2 * x.shape[3], -1).permute(0, 3, 1, 2)
+def plus_upsampled(fine: Tensor, coarse: Tensor) -> Tensor:
+    """Add each quarter of `coarse`'s channels to one of four pixels of `fine`, channels last."""
+    blocks = coarse.permute(0, 2, 3, 1).unflatten(3, (2, -1)).transpose(2, 3)
+    pixels = fine.permute(0, 2, 3, 1)
+    return (pixels.reshape(blocks.shape) + blocks).reshape(pixels.shape).permute(0, 3, 1, 2)
 
 
 # Neighbours in a row stay together, so moving each pair as one integer halves the work.

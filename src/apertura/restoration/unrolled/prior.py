@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from apertura.networks.bands import BANDS
 from apertura.restoration.unrolled.blocks import BLOCKS, Convolution, Kind
-from apertura.restoration.unrolled.pixel_shuffle import doubled, to_channels, to_planes
+from apertura.restoration.unrolled.pixel_shuffle import plus_upsampled, to_channels, to_planes
 
 STRIDE = 4  # image sides must be multiples of this
 
@@ -49,7 +49,6 @@ class Prior(nn.Module):
         planes = [part.expand(-1, BANDS, -1, -1) for part in (detail, change)]
         fine = through(self.early, self.head(to_channels(torch.cat(planes, 1)), gain=1 + gains))
         coarse = through(self.coarse, self.down(fine))
-        fine = doubled(self.up(coarse)) + fine  # in place, its gradient would not be channels last
-        fine = through(self.fine, fine)
+        fine = through(self.fine, plus_upsampled(fine, self.up(coarse)))
         memory += [fine, coarse]
         return to_planes(self.tail(fine))
