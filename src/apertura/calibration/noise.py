@@ -19,6 +19,9 @@ STOPBAND_SHARE = 0.1
 STOPBAND_CLEARANCE = 1.2  # how much larger than designed an aperture can be, and stay out of it
 BLOCK_PX, FLAT_SHARE, MIN_WHOLE_SHARE = 10, 0.05, 0.3
 NEGLIGIBLE_POWER = 1e-7  # at unit contrast
+# The fit tries these on the expected signal, and on the mean power and then the best floor so far.
+SIGNAL_FACTORS = np.geomspace(0.02, 3, 40)
+FLOOR_FACTORS = np.geomspace(0.0035, 1, 40), np.geomspace(1 / 1.15, 1.15, 21)
 
 
 def mean_power(spectra: NDArray) -> NDArray:
@@ -113,9 +116,10 @@ def fit_noise_floor(power: NDArray, signal: NDArray) -> NDArray:
         observed, expected = (
             np.array([a.flat[g].mean() for g in groups]) for a in (observed, expected)
         )
-        floors = (observed.mean() + FLOOR**2) * np.geomspace(0.003, 1.1, 400)
-        signals = np.geomspace(0.02, 3, 40) * expected[:, None]
-        fits = np.add(signals[..., None], floors, dtype=np.float32)
-        costs = np.sum(np.log(fits) + observed[:, None, None].astype(np.float32) / fits, 0).min(0)
-        sigmas.append(math.sqrt(floors[costs.argmin()]))
+        floor, signals = observed.mean() + FLOOR**2, SIGNAL_FACTORS * expected[:, None]
+        for factors in FLOOR_FACTORS:
+            fits = np.add(signals[..., None], floor * factors, dtype=np.float32)
+            costs = np.sum(np.log(fits) + observed[:, None, None].astype(np.float32) / fits, 0)
+            floor *= factors[costs.min(0).argmin()]
+        sigmas.append(math.sqrt(floor))
     return np.maximum(sigmas, FLOOR)

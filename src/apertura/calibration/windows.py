@@ -16,11 +16,12 @@ from apertura.optics.transfer import Shape
 SIDE_PX = 240
 MIN_SIDE_PX, RIM_PX = 48, 4
 MAX_CANDIDATES, CANDIDATES_EACH = 144, 16
-SECTORS = 3  # each way; every one gives a window if it has any texture to speak of
-# A large scene can afford more windows than there are sectors, and so more kinds of terrain.
-SAMPLED_SHARE, MAX_WINDOWS, FEW_PLANES = 0.15, 24, 32
-MANY_BANDS = 64  # past which a window for each sector would take gigabytes
+SECTORS = 3  # each way; every one with any texture to speak of gives a window before any gives two
+# A large scene can afford more windows, and so more kinds of terrain.
+SAMPLED_SHARE, MIN_WINDOWS, MAX_WINDOWS, FEW_PLANES = 0.15, 6, 24, 32
+MANY_BANDS = 64  # past which so many windows would take gigabytes
 MIN_TEXTURE = 0.5  # of the best window's
+SCORED_ROWS = 24
 
 
 @dataclass(frozen=True)
@@ -68,15 +69,13 @@ def choose_windows(frames: Sequence[Frame], side: float = 0, count: int = 0) -> 
     widest = max(frame.blur.width_px for frame in frames if frame.decimation == 1)
     side = side or min(max(SIDE_PX, 24 * max(decimations), 24 * widest), 4 * SIDE_PX)
     most = MAX_WINDOWS if frames[0].bands * len(frames) <= FEW_PLANES else 0
-    least = SECTORS**2 if frames[0].bands <= MANY_BANDS else SECTORS
+    least = MIN_WINDOWS if frames[0].bands <= MANY_BANDS else MIN_WINDOWS // 2
     count = count or max(min(int(math.prod(extent) / side**2 * SAMPLED_SHARE), most), least)
     while True:
         rows, columns = (max(int(min(side, n)) // step, 1) * step for n in extent)
         limit = min(CANDIDATES_EACH * max(count, 3), MAX_CANDIDATES)
         corners = _candidates(extent, (rows, columns), step // 2, limit)
-        missing, texture = np.transpose(
-            [_score_window(frames, c, (rows, columns)) for c in corners]
-        )
+        missing, texture = _scores(frames, corners, (rows, columns))
         if missing.min() < 0.15 or side / 2 < max(MIN_SIDE_PX, 12 * max(decimations)):
             usable = np.flatnonzero(missing <= missing.min() + 0.15)
             score = (texture * (1 - 3 * (missing - missing.min())))[usable]
@@ -105,24 +104,37 @@ def _candidates(extent: Shape, shape: Shape, step: int, limit: int) -> NDArray:
     return np.array(list(itertools.product(*axes)))
 
 
-def _score_window(frames: Sequence[Frame], corner: NDArray, shape: Shape) -> tuple[float, float]:
-    """A window's worst share of missing pixels and its least texture, from a sparse grid.
+def _scores(frames: Sequence[Frame], corners: NDArray, shape: Shape) -> tuple[NDArray, NDArray]:
+    """Each window's worst share of missing pixels and its least texture, from a sparse grid.
 
     Taking the least keeps a cloud in one frame from drawing the windows to itself.
     """
-    missing, textures = 0.0, []
+    missing, textures = [], []
     for frame in frames:
-        top, left, bottom, right = (np.r_[corner, corner + shape] / frame.relative_gsd).astype(int)
-        stride = max(1, (bottom - top) // 24)
-        sample = with_nans(frame.pixels[:, top:bottom:stride, left:right:stride])
-        same = (sample[..., 1:] == sample[..., :-1]).all(0)
-        if same.any():  # fill of any value has no texture, and hides the ground
-            constant = same[1:] & same[:-1] & (sample[:, 1:, 1:] == sample[:, :-1, 1:]).all(0)
+        samples = _sparse_samples(frame, corners, shape)
+        same = (samples[..., 1:] == samples[..., :-1]).all(0)
+        # Fill of any value has no texture, and hides the ground.
+        constant = same[:, 1:] & same[:, :-1]
+        constant &= (samples[..., 1:, 1:] == samples[..., :-1, 1:]).all(0)
+        if constant.any():
             for rows, columns in itertools.product((np.s_[1:], np.s_[:-1]), repeat=2):
-                sample[:, rows, columns][:, constant] = np.nan
-        count = max(sample.size, 1)
-        missing = max(missing, 1 - np.count_nonzero(np.isfinite(sample)) / count)
+                samples[..., rows, columns][:, constant] = np.nan
+        count = max(samples[:, 0].size, 1)
+        missing.append(np.isnan(samples).sum((0, 2, 3)) / count)
         # The root keeps one hard border from counting as texture.
-        roots = np.sqrt(abs(sample[..., 1:] - sample[..., :-1]) / frame.unit)
-        textures.append(np.fmax(roots, 0).sum() / count)
-    return missing, min(textures)
+        roots = np.sqrt(abs(np.diff(samples)) / frame.unit[..., None].astype(samples.dtype))
+        textures.append(np.fmax(roots, 0).sum((0, 2, 3)) / count)
+    return np.max(missing, 0), np.min(textures, 0)
+
+
+def _sparse_samples(frame: Frame, corners: NDArray, shape: Shape) -> NDArray:
+    """`(bands, windows, rows, columns)` of about `SCORED_ROWS` rows, with NaN for missing."""
+    rows, columns = np.minimum(np.divide(shape, frame.relative_gsd), frame.pixels.shape[1:])
+    rows, columns, stride = int(rows), int(columns), max(1, int(rows) // SCORED_ROWS)
+    last = np.subtract(frame.pixels.shape[1:], (rows, columns))
+    dtype = np.result_type(frame.pixels.dtype, "f4").type
+    each = [
+        with_nans(frame.pixels[:, top : top + rows : stride, left : left + columns : stride], dtype)
+        for top, left in np.minimum(corners / frame.relative_gsd, last).astype(int).tolist()
+    ]
+    return np.stack(each, 1)

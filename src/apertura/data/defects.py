@@ -31,10 +31,10 @@ def isolated_points(band: NDArray) -> tuple[NDArray, NDArray]:
     if min(band.shape) < 3 or not (count := np.searchsorted(sample, np.inf)):
         return np.empty(0, int), np.empty(0, int)
     large = min(sample[int(LARGE_STEP * count)], ABRUPT_AREA * sample[int(0.95 * count)])
-    gentle = np.zeros((len(band), band.shape[1] + 1), bool)  # a step to a gap or the border is not
-    np.less_equal(steps, large, out=gentle[:, 1:-1])
-    places = np.flatnonzero(~(gentle[:, 1:] | gentle[:, :-1]))
-    places = np.array(np.divmod(places[~np.isnan(band.flat[places])], band.shape[1]))
+    gentle = np.zeros(band.size + 1, bool)  # a step to a gap or the border is not
+    np.less_equal(steps, large, out=gentle[1:].reshape(band.shape)[:, :-1])
+    places = np.flatnonzero(~(gentle[1:] | gentle[:-1]))
+    places = np.array(np.divmod(places[~np.isnan(band.take(places))], band.shape[1]))
     if not places.size:
         return places[0], places[1]
     last = np.array(band.shape)[:, None, None] - 1
@@ -58,7 +58,7 @@ def constant_areas(band: NDArray, extremes: tuple[float, float]) -> NDArray | No
     """
     if extremes[0] == extremes[1]:
         return ~np.isnan(band) if band.size >= MIN_AREA_PX else None
-    sample = band[::SCREEN_PX, ::SCREEN_PX]
+    sample = band[::SCREEN_PX, ::SCREEN_PX].copy()
     corner, inner = sample[:-1, :-1], band[1::SCREEN_PX, 1::SCREEN_PX]
     flat = (corner == sample[1:, :-1]) & (corner == sample[:-1, 1:]) & (corner == sample[1:, 1:])
     flat &= corner == inner[: len(corner), : corner.shape[1]]

@@ -73,7 +73,7 @@ class ForwardModel:
         cls, blurs: Sequence[Blur], shifts_px: ArrayLike, decimations: Sequence[int], shape: Shape
     ) -> Self:
         """The model of an instrument's channels on a scene of this shape, in single precision."""
-        grid = frequencies(shape)
+        grid = [axis.astype("f4") for axis in frequencies(shape)]
         otfs = [torch.from_numpy(blur.otf(*grid)).to(torch.complex64) for blur in blurs]
         return cls.from_otfs(otfs, torch.tensor(shifts_px, dtype=torch.float32), decimations)
 
@@ -86,9 +86,7 @@ class ForwardModel:
 
     def __call__(self, scene: Tensor) -> list[Tensor]:
         """The noiseless frames of a scene."""
-        return self.of_spectrum(spectra.to_spectrum(scene))
-
-    def of_spectrum(self, spectrum: Tensor) -> list[Tensor]:
+        spectrum = spectra.to_spectrum(scene)
         return [
             spectra.to_image(spectra.fold(transfer * spectrum, decimation))
             for transfer, decimation in zip(self.transfers, self.decimations, strict=True)
@@ -96,16 +94,13 @@ class ForwardModel:
 
     def adjoint(self, frames: Sequence[Tensor]) -> Tensor:
         """The transpose of the model, applied to frames."""
-        return spectra.to_image(self.adjoint_spectrum(frames))
-
-    def adjoint_spectrum(self, frames: Sequence[Tensor]) -> Tensor:
         terms = [
             transfer.conj() * spectra.unfold(spectra.to_spectrum(frame), decimation)
             for frame, transfer, decimation in zip(
                 frames, self.transfers, self.decimations, strict=True
             )
         ]
-        return sum(terms[1:], terms[0])
+        return spectra.to_image(sum(terms[1:], terms[0]))
 
     def of_bands(self, bands: list[int]) -> Self:
         """The model of some of the bands."""

@@ -172,9 +172,8 @@ class OpticalBlur(Blur):
         """The pupil's OTF, averaged over a flat passband by Gauss-Legendre quadrature."""
         channel = self.channel
         fy, fx = self._as_designed(fy, fx)
-        total: NDArray = np.zeros(())
-        nodes = np.polynomial.legendre.leggauss(self._node_count(centre_nm, width_nm))
-        for node, weight in zip(*nodes, strict=True):
+        total: Any = 0
+        for node, weight in _gauss_legendre(self._node_count(centre_nm, width_nm)):
             wavelength_nm = centre_nm + node * width_nm / 2
             dy, dx = (f * (wavelength_nm * 1e-6 / channel.ifov_rad) for f in (fy, fx))
             otf = pupil_otf(channel.pupil, channel.zernike_nm, wavelength_nm, dy, dx)
@@ -198,3 +197,9 @@ class OpticalBlur(Blur):
             fx, fy = rotated(across / self.size[1], along / self.size[0], -aperture.angle_deg)
             return fy, fx
         return fy / self.size[0], fx / self.size[0]
+
+
+@functools.cache
+def _gauss_legendre(count: int) -> list[list[float]]:
+    """Each node from -1 to 1, with its weight."""
+    return np.transpose(np.polynomial.legendre.leggauss(count)).tolist()

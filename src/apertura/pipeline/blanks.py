@@ -38,7 +38,7 @@ class Blanks:
         `stored` reads the window of this index again, as its values are stored.
         """
         around = np.s_[:, *(slice(s.start // scale, -(-s.stop // scale)) for s in kept)]
-        unseen = np.array(True)
+        unseen = np.ones(windows[0].flags[around].shape, bool)
         for window in windows:
             if not (unseen := unseen & (window.flags[around] > 0)).any():
                 return None

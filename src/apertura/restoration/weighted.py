@@ -39,6 +39,10 @@ class Observation:
     weights: Tensor | None = None
     warped: tuple[Tensor, WarpedModel] | None = None
 
+    @property
+    def is_plain(self) -> bool:
+        return self.weights is None and self.warped is None
+
 
 class WeightedSolver:
     """`noise` is `(frames, bands)`. With more `patience`, it takes more and smaller steps."""
@@ -52,49 +56,82 @@ class WeightedSolver:
 
     def equivalent_frames(self, tile: Sequence[Observation]) -> list[Tensor]:
         """Frames that say with uniform weights and no warps what these say with theirs."""
-        if all(seen.weights is None and seen.warped is None for seen in tile):
+        if all(seen.is_plain for seen in tile):
             return [seen.values for seen in tile]
-        rows, half = self._solver.prior.shape[-2:]
-        shape = rows, 2 * half - 2
-        operators = [
-            _Warped(seen.warped[1], shape) if seen.warped else _Shifted(transfer, decimation)
-            for seen, transfer, decimation in zip(
-                tile, self._model.transfers, self._model.decimations, strict=True
-            )
-        ]
-        measured = [seen.warped[0] if seen.warped else seen.values for seen in tile]
-        weights = [1 if seen.weights is None else seen.weights for seen in tile]
-        precisions = [w * p for w, p in zip(weights, self._precisions, strict=True)]
-        terms = list(zip(operators, measured, precisions, strict=True))
+        model = self._model
+        parts = zip(tile, model.transfers, model.decimations, self._precisions, strict=True)
+        terms = [_Term(*part) for part in parts]
 
         def normal(x: Tensor) -> Tensor:
-            return sum((a.adjoint(p * a(x)) for a, _, p in terms), x / self._solver.prior)
+            return sum((term.normal(x) for term in terms), x / self._solver.prior)
 
         scene = self._solver.correction(self._operator.whiten([seen.values for seen in tile]))
-        gradient = sum(
-            (a.adjoint(p * (y - a(scene))) for a, y, p in terms), -scene / self._solver.prior
-        )
+        first, *others = (term.excess_gradient(scene) for term in terms if not term.seen.is_plain)
         lacking = sum(float((1 - s.weights).sum()) for s in tile if s.weights is not None)
         tolerance = MIN_PROGRESS * (lacking + sum(s.values.numel() for s in tile if s.warped))
         steps, tolerance = MAX_STEPS * self._patience, tolerance / (len(scene) * self._patience)
+        gradient = sum(others, first)
         scene += conjugate_gradients(normal, gradient, self._solver.covariance, steps, tolerance)
-        return [
-            predicted + weight * (y - (a(scene) if seen.warped else predicted))
-            for predicted, weight, seen, (a, y, _) in zip(
-                self._model.of_spectrum(scene), weights, tile, terms, strict=True
-            )
-        ]
+        return [term.equivalent_frame(scene) for term in terms]
+
+
+class _Term:
+    """One frame's part of the cost. Scenes are spectra, and a plain frame needs no FFT."""
+
+    def __init__(
+        self, seen: Observation, transfer: Tensor, decimation: int, precision: Tensor
+    ) -> None:
+        self.seen, self._precision = seen, precision
+        self._weights = 1 if seen.weights is None else seen.weights
+        self._weighted_precision = self._weights * precision
+        self._shifted = _Shifted(transfer, decimation)
+        self._model: _Shifted | _Warped = self._shifted
+        self._measured = seen.values
+        if seen.warped:
+            shape = transfer.shape[-2], 2 * transfer.shape[-1] - 2
+            self._measured, self._model = seen.warped[0], _Warped(seen.warped[1], shape)
+
+    def normal(self, scene: Tensor) -> Tensor:
+        if self.seen.is_plain:
+            return self._shifted.gram(scene) * self._precision
+        return self._model.adjoint(self._model(scene).mul_(self._weighted_precision))
+
+    def excess_gradient(self, scene: Tensor) -> Tensor:
+        """What the weights and the warp add to the cost's downhill gradient."""
+        plain = (self.seen.values - self._shifted(scene)) * self._precision
+        if not self.seen.warped:
+            return self._shifted.adjoint(plain * (self._weights - 1))
+        warped = (self._measured - self._model(scene)) * self._weighted_precision
+        return self._model.adjoint(warped) - self._shifted.adjoint(plain)
+
+    def equivalent_frame(self, scene: Tensor) -> Tensor:
+        if self.seen.is_plain:
+            return self.seen.values
+        predicted = self._shifted(scene)
+        residual = self._measured - (self._model(scene) if self.seen.warped else predicted)
+        return predicted + self._weights * residual
 
 
 class _Shifted:
     def __init__(self, transfer: Tensor, decimation: int) -> None:
-        self._model = ForwardModel([transfer], [decimation])
+        self._transfer, self._decimation = transfer, decimation
+        self._conjugate = transfer.conj().resolve_conj()
 
     def __call__(self, spectrum: Tensor) -> Tensor:
-        return self._model.of_spectrum(spectrum)[0]
+        return spectra.to_image(self._seen(spectrum))
 
     def adjoint(self, frame: Tensor) -> Tensor:
-        return self._model.adjoint_spectrum([frame])
+        return self._back_projected(spectra.to_spectrum(frame))
+
+    def gram(self, spectrum: Tensor) -> Tensor:
+        """`self.adjoint(self(spectrum))`."""
+        return self._back_projected(self._seen(spectrum))
+
+    def _seen(self, spectrum: Tensor) -> Tensor:
+        return spectra.fold(self._transfer * spectrum, self._decimation)
+
+    def _back_projected(self, spectrum: Tensor) -> Tensor:
+        return self._conjugate * spectra.unfold(spectrum, self._decimation)
 
 
 class _Warped:
