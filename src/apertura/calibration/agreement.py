@@ -13,7 +13,6 @@ from torch import Tensor
 
 from apertura.calibration.gains import relative_radiometry
 from apertura.calibration.registration import Images
-from apertura.data.arrays import blocks_of
 from apertura.model.filters import local_mean, smoothed, weighted_median
 from apertura.model.frames import Window
 from apertura.optics.transfer import Blur, Shape, frequencies, phase_shift
@@ -113,15 +112,24 @@ class Cells:
 
 
 class CommonBlur:
-    """Makes `Cells` from windows of one shape, taking out the frames' blurs and shifts."""
+    """Makes `Cells` from windows of one shape, taking out the frames' blurs and shifts.
+
+    The frames are not compared in the first `fade_px`, where a tile blends its two ends.
+    """
 
     def __init__(
-        self, blurs: Sequence[Blur], shifts_px: NDArray, decimations: Sequence[int], shape: Shape
+        self,
+        blurs: Sequence[Blur],
+        shifts_px: NDArray,
+        decimations: Sequence[int],
+        shape: Shape,
+        fade_px: int = 0,
     ) -> None:
         period = math.lcm(*decimations)
         self.cell_px = cell_px = period * math.ceil(MIN_CELL_PX * min(decimations) / period)
         self._sides = [cell_px // decimation for decimation in decimations]
         self._cells = shape[0] // cell_px, shape[1] // cell_px
+        self._compared = slice(max(math.ceil(fade_px / cell_px), REACH_CELLS), -REACH_CELLS)
 
         fy, fx = frequencies(self._cells)
         otfs = np.array(np.broadcast_arrays(*(b.otf(fy / cell_px, fx / cell_px) for b in blurs)))
@@ -139,18 +147,24 @@ class CommonBlur:
         """From each frame's `(windows, bands, ...)`, and their `(frames, bands)` noise."""
         (rows, columns), means = self._cells, []
         valid = np.zeros((len(windows), len(windows[0].values), rows, columns), np.float32)
-        valid[..., REACH_CELLS:-REACH_CELLS, REACH_CELLS:-REACH_CELLS] = 1
+        valid[..., self._compared, self._compared] = 1
         for window, side, own in zip(windows, self._sides, valid, strict=True):
             whole = window.values[..., : rows * side, : columns * side]
             means.append(_triangular_means(_triangular_means(whole, side).mT.copy(), side).mT)
             if window.flags.any():
-                flagged = blocks_of(window.flags.max(1, keepdims=True), side).max(3).max((1, 4))
+                flagged = _block_maxima(_block_maxima(window.flags.max(1), side).mT, side).mT
                 gaps = flagged[:, :rows, :columns] > 0
                 own *= ~ndimage.maximum_filter(gaps, 2 * REACH_CELLS + 1, axes=(1, 2))
         seen = fft.irfft2(fft.rfft2(np.stack(means)) * self._equalisers[:, None], self._cells)
         sigmas = torch.from_numpy(noise * self._noise_gain).float()[..., None, None, None]
         values = torch.from_numpy(seen).transpose(1, 2)
         return Cells(values, torch.from_numpy(valid)[:, None], sigmas, self._sides)
+
+
+def _block_maxima(values: NDArray, side: int) -> NDArray:
+    """Of each `side` rows."""
+    whole = values.shape[-2] // side * side
+    return functools.reduce(np.maximum, (values[..., i:whole:side, :] for i in range(side)))
 
 
 def _triangular_means(values: NDArray, side: int) -> NDArray:

@@ -13,7 +13,6 @@ from apertura.model.scene import scene_power
 from apertura.model.spectra import (
     frequencies_of,
     periodic_component,
-    power,
     resampled,
     to_image,
     to_spectrum,
@@ -63,17 +62,18 @@ def assess(solver: SceneSolver) -> Assessment:
     pattern = PROBE_CONTRAST * to_image(spectrum).expand_as(scene)
     passed = probe.to_scene(pattern)[inner]
     noise_gain = probe.to_noise(PROBE_NOISE, white)[inner].square().mean().sqrt()
-    detail, had = (
-        power(to_spectrum(image)).mean(0) * (fy**2 + fx**2)
-        for image in (scene, _input(solver, scene))
-    )
+
+    def gradient_power(image: Tensor, band: Tensor | bool = True) -> Tensor:
+        return to_image(to_spectrum(image) * torch.hypot(fy, fx) * band)[inner].square().sum()
+
     unmeasured = probe.resolved < MEASURED
+    added = gradient_power(scene, unmeasured) - gradient_power(_input(solver, scene), unmeasured)
     return Assessment(
         radial_average(probe.transfer.cpu().numpy(), scene.shape) * np.sinc(RADII),
         mean_transfer(passed.cpu().numpy(), pattern[inner].cpu().numpy()) * np.sinc(RADII),
         float(noise_gain),
         probe.resolved.cpu().numpy(),
-        float((detail - had)[unmeasured].sum().clamp(min=0) / (detail.sum() + 1e-30)),
+        float(added.clamp(min=0) / (gradient_power(scene) + 1e-30)),
     )
 
 

@@ -66,7 +66,9 @@ class CaptureLoader:
         self._mirrors = (is_large and not has_kernel) or not capture.robust
         self._common = None
         if len(capture.frames) > 1 and capture.robust:
-            common = CommonBlur(problem.blurs, self._shifts_px, self._decimations, tiling.shape)
+            common = CommonBlur(
+                problem.blurs, self._shifts_px, self._decimations, tiling.shape, tiling.margin
+            )
             self._common = common if min(tiling.shape) > 3 * REACH_CELLS * common.cell_px else None
 
     @torch.inference_mode()

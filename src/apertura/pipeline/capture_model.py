@@ -14,6 +14,7 @@ from apertura.model.forward import ForwardModel
 from apertura.model.scene import RELATIVE_NOISE_RANGE
 from apertura.model.spectra import to_image, to_spectrum, unfold
 from apertura.optics.transfer import Shape
+from apertura.pipeline.tiles import Core
 from apertura.restoration.fourier import NormalOperator
 from apertura.restoration.method import Method, Problem, TileSolver
 from apertura.restoration.verdict import POOR_MISFIT
@@ -32,7 +33,9 @@ class CaptureModel:
     """
 
     @torch.inference_mode()
-    def __init__(self, capture: Capture, method: Method, scale: int, shape: Shape) -> None:
+    def __init__(
+        self, capture: Capture, method: Method, scale: int, shape: Shape, wanted: Core
+    ) -> None:
         found, device, self._method = capture.calibration, method.device, method
         decimations = [frame.decimation * scale for frame in capture.frames]
         shifts_px = found.shifts_px - capture.cuts_px
@@ -45,6 +48,7 @@ class CaptureModel:
             torch.from_numpy(noise.clip(RELATIVE_NOISE_RANGE[0])).float().to(device),
             capture.frames[0].unit.ravel() / found.contrast,
             found.band_correlation,
+            wanted,
         )
         self._filters, self._shot_noise = None, None
         if capture.robust and (shot := capture.shot_noise):
@@ -110,12 +114,11 @@ class CaptureModel:
 
         return solve
 
-    def misfit(self, index: int, frame: Tensor, scene: Tensor) -> Tensor:
-        """What a `(bands, rows, columns)` scene leaves unexplained in a frame, over its error."""
-        model = self.problem.model
-        predicted = ForwardModel([model.transfers[index]], [model.decimations[index]])(scene)[0]
-        misfit = (frame.to(predicted) - predicted) / self.problem.noise[index, :, None, None]
-        return _filtered(misfit, self._filters[0]) if self._filters else misfit
+    def misfits(self, frames: Sequence[Tensor], scene: Tensor) -> list[Tensor]:
+        """What a `(bands, rows, columns)` scene leaves of each frame, over its error."""
+        terms = zip(frames, self.problem.model(scene), self.problem.noise, strict=True)
+        misfits = [(frame.to(seen) - seen) / noise[:, None, None] for frame, seen, noise in terms]
+        return [_filtered(m, self._filters[0]) for m in misfits] if self._filters else misfits
 
 
 def _filtered(images: Tensor, gain: Tensor) -> Tensor:

@@ -138,12 +138,13 @@ class CaptureSolver(SceneSolver):
             middle = np.array([span.start + span.stop for span in core]) / 2 / self.tiling.output
             blur = capture.field.at(middle, SIGMA_MARGIN).on_grid(self.scale)
             capture = replace(capture, calibration=replace(capture.calibration, blurs=[blur]))
-        model = CaptureModel(capture, self.method, self.scale, self.tiling.shape)
+        wanted = self.tiling.wanted(self.method.stride)
+        model = CaptureModel(capture, self.method, self.scale, self.tiling.shape, wanted)
         if self.measures_uncertainty:
             step = grid_step(model.problem.model.decimations)
             side = step * math.ceil(ERROR_GRID_PX / step)
             errors = StandardErrors(
-                CaptureModel(capture, self.method, self.scale, (side, side)).operator
+                CaptureModel(capture, self.method, self.scale, (side, side), wanted).operator
             )
         normalised = replace(capture, frames=self.frames)
         loader = CaptureLoader(normalised, model.problem, self.tiling, self.method)
@@ -156,11 +157,10 @@ class CaptureSolver(SceneSolver):
         weights, problem = self._weights(loaded), setup.model.problem
         residual, maps = np.zeros(problem.noise.shape), [self._no_map]
         is_typical = loaded.core == self.typical
-        for i, size in enumerate(
-            problem.model.decimations if is_typical or self.maps_misfit else ()
-        ):
-            misfit = setup.model.misfit(i, loaded.tiles[i], scene).cpu().numpy()
-            squares, own = misfit[:, *self.tiling.inner(loaded.core, size)] ** 2, weights[i]
+        misfits = setup.model.misfits(loaded.tiles, scene) if is_typical or self.maps_misfit else []
+        for i, (misfit, own) in enumerate(zip(misfits, weights, strict=False)):
+            size = problem.model.decimations[i]
+            squares = misfit[:, *self.tiling.inner(loaded.core, size)].cpu().numpy() ** 2
             if is_typical:
                 residual[i] = np.sqrt((squares * own).sum((1, 2)) / own.sum((1, 2)).clip(1))
             if self.maps_misfit:

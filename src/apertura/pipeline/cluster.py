@@ -13,9 +13,10 @@ from importlib.metadata import version
 import torch
 
 from apertura.errors import InputError, missing_extra
-from apertura.pipeline.scheduling import Result, Scheduler
+from apertura.pipeline.scheduling import Scheduler
 from apertura.pipeline.solving import SceneSolver, Tile
 from apertura.pipeline.tiles import Core
+from apertura.threads import Result
 
 try:
     import dask

@@ -2,13 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 import torch
 
+from apertura.model.parallel import map_on_threads
 from apertura.pipeline.solving import SceneSolver, Tile
 from apertura.pipeline.tiles import Core
-from apertura.threads import one_blas_thread, prefetched_map
+from apertura.threads import one_blas_thread
 
 MAX_THREADS = 8  # each holds a tile's working arrays
 MAX_BANDS_AT_ONCE = 64
@@ -16,7 +16,6 @@ SHARED_ROUNDS = 8  # past it, sharing the odd tiles gains little, and stalls on 
 GPU_BATCH_BANDS = 12  # over the tiles of one batch
 
 Scheduler = Callable[[SceneSolver, Sequence[Core]], Iterator[tuple[Core, Tile]]]
-Result = TypeVar("Result")
 
 
 def on_threads(solver: SceneSolver, cores: Sequence[Core]) -> Iterator[tuple[Core, Tile]]:
@@ -36,25 +35,12 @@ def _in_parallel(solver: SceneSolver, cores: Sequence[Core], threads: int) -> It
     if threads > 1 and len(cores) > SHARED_ROUNDS * threads:
         odd = 0
     yield from map(solver.solve, cores[:odd])
-    yield from _map_on_threads(solver.solve, cores[odd:], threads)
+    yield from map_on_threads(solver.solve, cores[odd:], threads)
 
 
 def _in_batches(solver: SceneSolver, cores: Sequence[Core], threads: int) -> Iterator[Tile]:
     """Threads read and weigh the tiles, while the GPU solves those that are ready."""
     size = max(GPU_BATCH_BANDS // solver.shape[0], 1)
-    ready = _map_on_threads(solver.load, cores, threads)
+    ready = map_on_threads(solver.load, cores, threads)
     while batch := list(itertools.islice(ready, size)):
         yield from solver.solve_loaded(batch)
-
-
-def _map_on_threads(
-    work: Callable[[Core], Result], cores: Sequence[Core], threads: int
-) -> Iterator[Result]:
-    """Map `work` over the cores in order, dividing PyTorch's threads equally among the workers."""
-    available = torch.get_num_threads()
-    try:
-        yield from prefetched_map(
-            work, cores, threads, lambda: torch.set_num_threads(available // threads)
-        )
-    finally:
-        torch.set_num_threads(available)

@@ -16,6 +16,7 @@ from apertura.optics.transfer import Shape
 
 MARGIN_WIDTHS = 3.4  # the least margin, in widths of the blur
 MARGIN_RANGE_PX = (16, 160)
+RIM_PX = 6  # in which a network's padding shows
 MAP_CELLS = 48  # each way, unless that makes them smaller than a margin
 
 Core = tuple[slice, slice]
@@ -153,6 +154,14 @@ class Tiling:
     def kept(self, core: Core) -> Core:
         """Where the widened core lies within its tile."""
         return _moved(self.widened(core), [self.lead - span.start for span in core])
+
+    def wanted(self, stride: int) -> Core:
+        """The part of every tile that holds what is kept, with a rim, in whole strides."""
+        reach = self.margin // 2 + RIM_PX
+        start = max(self.lead - reach, 0) // stride * stride
+        stops = np.minimum(self.core, self.output) + self.lead + reach
+        rows, columns = (slice(start, stride * math.ceil(stop / stride)) for stop in stops)
+        return rows, columns
 
     def add(self, total: NDArray, area: Core, core: Core, image: NDArray) -> None:
         """Blend a tile into an area of the output. Tiles must come in the order of `cores`.

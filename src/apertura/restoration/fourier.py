@@ -118,15 +118,18 @@ class Solver:
         change = data.back_projection
         if change is not None:
             if guess is not None:
-                change = change - self._operator.information * guess
+                change = torch.addcmul(change, self._operator.information, guess, value=-1)
             change = change * self._variance
         for frame, (transfer, decimation), (covariance, precision, _) in zip(
             data.aliased, self._operator.aliased, self._updates, strict=True
         ):
             if known := [part for part in (guess, change) if part is not None]:
                 frame = frame - fold(transfer * sum(known[1:], known[0]), decimation)
-            step = covariance * unfold(frame * precision, decimation)
-            change = step if change is None else step.add_(change)
+            innovation = unfold(frame * precision, decimation)
+            if change is None:
+                change = covariance * innovation
+            else:
+                change = torch.addcmul(change, covariance, innovation)
         assert change is not None
         return change
 

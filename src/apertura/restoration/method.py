@@ -30,6 +30,7 @@ class Problem:
         noise: `(frames, bands)` standard deviations.
         spread: Each band's mean absolute deviation over the scene.
         band_correlation: `(bands, bands)`, of the scene's detail.
+        wanted: The rows and columns of a tile that need a method's best. The rest is cut off.
     """
 
     model: ForwardModel
@@ -37,6 +38,7 @@ class Problem:
     noise: Tensor
     spread: NDArray
     band_correlation: NDArray
+    wanted: tuple[slice, slice]
 
 
 # From each frame's `(tiles, bands, rows, columns)` to the tiles' scenes.

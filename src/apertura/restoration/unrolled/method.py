@@ -57,7 +57,7 @@ class Unrolled(Method):
         operators = [
             NormalOperator(problem.model.of_bands(g), problem.noise[None, :, g]) for g in groups
         ]
-        restorers = list(map(self._network.prepared, operators))
+        restorers = [self._network.prepared(operator, problem.wanted) for operator in operators]
 
         def solve(frames: Sequence[Tensor]) -> Tensor:
             scenes = [

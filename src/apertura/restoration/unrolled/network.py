@@ -40,6 +40,8 @@ class Architecture(Settings):
 
 # A least-squares step: from a guess at the scene's spectrum, or None for zero, to its correction.
 Solve = Callable[[Tensor | None], Tensor]
+Area = tuple[slice, slice]
+WHOLE: Area = (slice(None), slice(None))
 
 
 @dataclass(frozen=True)
@@ -94,14 +96,17 @@ class UnrolledNetwork(Network):
     def forward(self, operator: NormalOperator, frames: Sequence[Tensor]) -> Tensor:
         return self.prepared(operator)(frames)
 
-    def prepared(self, operator: NormalOperator) -> Callable[[Sequence[Tensor]], Tensor]:
+    def prepared(
+        self, operator: NormalOperator, wanted: Area = WHOLE
+    ) -> Callable[[Sequence[Tensor]], Tensor]:
         """Return a function from an instrument's tiles to their scenes, by exact Fourier solves."""
         stages = self.plan(operator)
         solvers = [Solver(operator, stage.variance) for stage in stages]
 
         def restore(frames: Sequence[Tensor]) -> Tensor:
             data = operator.whiten(frames)
-            return self.restore(stages, [functools.partial(s.correction, data) for s in solvers])
+            solves = [functools.partial(solver.correction, data) for solver in solvers]
+            return self.restore(stages, solves, wanted)
 
         return restore
 
@@ -126,7 +131,7 @@ class UnrolledNetwork(Network):
             stages.append(Stage(own, colour_gain, grey_gain, controls))
         return stages
 
-    def restore(self, stages: list[Stage], solves: Sequence[Solve]) -> Tensor:
+    def restore(self, stages: list[Stage], solves: Sequence[Solve], wanted: Area = WHOLE) -> Tensor:
         """Restore one batch of tiles, given each stage's least-squares step.
 
         Each stage k takes the estimate z through the data step and then the learned prior:
@@ -134,21 +139,24 @@ class UnrolledNetwork(Network):
             x = z + shrunk(solve_k(z))
             z = x + prior_k(x - low_pass, x - z)
 
+        The prior acts only in the `wanted` area, whose limits are multiples of its stride.
+
         Returns:
             The `(batch, bands, rows, columns)` scenes, of unit contrast.
         """
         scene, low_pass = _with_low_pass(stages[0].shrunk(solves[0](None)))
         dtype, memory = fast_dtype(scene.device), list[Tensor]()
+        area = ..., *wanted
         for stage, solve, prior in zip(stages, solves, self.priors, strict=True):
-            if stage is stages[0]:
-                change = scene - low_pass
-            else:
+            change = None
+            if stage is not stages[0]:
                 change = to_image(stage.shrunk(solve(to_spectrum(scene))))
-                scene = scene + change
+                scene += change
             # The prior sees detail alone, so brightness costs it no precision.
-            change = change.to(dtype)
-            residual = prior((scene - low_pass).to(dtype), change, memory, stage.controls)
-            scene = scene + (residual if scene.shape[1] > 1 else residual.mean(1, keepdim=True))
+            detail = (scene[area] - low_pass[area]).to(dtype)
+            change = detail if change is None else change[area].to(dtype)
+            residual = prior(detail, change, memory, stage.controls)
+            scene[area].add_(residual if scene.shape[1] > 1 else residual.mean(1, keepdim=True))
         return scene
 
 
