@@ -1,11 +1,13 @@
 """Calibrating a camera once, and restoring batches with it."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import gain_db, listing, read, soften, write
+from rasters import landsat
 
 from apertura import InputError, calibrate, restore
 
@@ -99,6 +101,58 @@ def test_a_batch_goes_on_past_a_bad_file_and_skips_what_is_done(run, truths):
     before = listing()
     code, out, _ = run(*command, "--scale", 2)  # other options make other results
     assert (code, listing(), "--overwrite" in out) == (2, before, True)
+
+
+@pytest.fixture
+def batch(run, truths):
+    """Runs a quick batch of one image into `out`, and gives what became of it."""
+    Path("may").mkdir(), Path("june").mkdir()
+    for index, month in enumerate(("may", "june")):
+        write(f"{month}/a.tif", soften(truths[index][:, :48, :48], 0.7).clip(1).astype("uint16"))
+        write(f"{month}/mask.tif", np.uint8([np.tri(48, k=30 + index)]))
+    write("psf.tif", np.float32([np.outer([1, 2, 1], [1, 2, 1])]))
+
+    def status(*words):
+        command = "restore", "--each", "--psf", "psf.tif", "--method", "wiener", "-o", "out"
+        return json.loads(run(*command, *words, "--json")[1])["images"][0]["status"]
+
+    return status
+
+
+def test_a_batch_never_takes_another_result_for_its_own(batch):
+    own = "may/a.tif", "--mask", "may/mask.tif"
+    assert (batch(*own), batch(*own)) == ("written", "skipped")
+    before = listing()
+    for other in (
+        [*own, "--dtype", "float32"],
+        [*own, "--cog"],
+        [*own, "--nodata", 7],
+        [*own, "--window", "0:40,0:40"],
+        [*own, "--align-bands"],
+        ["may/a.tif", "--mask", "june/mask.tif"],
+        ["may/a.tif", "--cloud-mask", "may/mask.tif"],
+        ["june/a.tif", "--mask", "may/mask.tif"],
+    ):
+        assert (batch(*other), listing()) == ("failed", before), other
+    shutil.move("may", "moved")
+    assert batch("moved/a.tif", "--mask", "moved/mask.tif") == "skipped"
+
+
+def test_a_batch_tells_the_bands_of_a_product_apart(batch):
+    scene = landsat("scene", read("may/a.tif")[0], np.zeros((48, 48)))
+    statuses = [batch(scene, "--bands", bands) for bands in ("2,3", "B2,B3", "3,2", "2,4")]
+    assert statuses == ["written", "skipped", "failed", "failed"]
+
+
+def test_a_batch_makes_the_outputs_that_are_missing_and_trusts_no_stale_one(batch):
+    extras = "--uncertainty", "out", "--report", "out"
+    assert [batch("may/a.tif", *more) for more in ((), extras, extras)] == [
+        "written",
+        "written",
+        "skipped",
+    ]
+    assert batch("june/a.tif", "--overwrite") == "written"
+    assert [batch("june/a.tif", *more) for more in (extras[:2], extras[2:])] == ["failed"] * 2
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from apertura.errors import InputError, VerdictError
 from apertura.io.locations import Location, locate
 from apertura.io.masks import MaskFiles
 from apertura.outputs import check_outputs
-from apertura.pipeline.jobs import Job, is_done
+from apertura.pipeline.jobs import Job, finished_outputs, is_done
 from apertura.progress import tracked
 
 EXIT_CODES = {"failed": 2, "withheld": 3}
@@ -55,7 +55,8 @@ def restore_each(
                 if not overwrite and is_done(opened):
                     record["status"] = "skipped"
                 else:
-                    check_outputs(job.outputs, [], overwrite)
+                    own = finished_outputs(opened)  # making these again loses nothing
+                    check_outputs([path for path in job.outputs if path not in own], [], overwrite)
                     result = run_job(opened, solve and nullcontext(solve))
                     record |= {"status": "written", **job_record(job, result)}
             except InputError as error:

@@ -24,10 +24,6 @@ class BandJob(Job):
 
     plan: BandPlan
 
-    @property
-    def further_options(self) -> list:
-        return list(self.plan.copied.items())
-
     def open(self) -> CaptureFiles:
         arguments = self.frames, None, self.nodata, self.masks, True
         whole = open_capture(*arguments)

@@ -1,11 +1,10 @@
 """`restore` from files to a file, in bounded memory, resuming where an earlier try stopped."""
 
-import hashlib
-import json
+import functools
 import math
 import shutil
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -17,10 +16,9 @@ from apertura.calibration.concerns import Grade
 from apertura.calibration.windows import SIDE_PX
 from apertura.errors import InputError, VerdictError
 from apertura.io import formats
-from apertura.io.camera_files import camera_digest
 from apertura.io.captures import CaptureFiles, open_capture
 from apertura.io.datasets import local_files
-from apertura.io.locations import Location, locate
+from apertura.io.locations import Location
 from apertura.io.masks import MaskFiles
 from apertura.io.profiles import Profile
 from apertura.io.rasters import block_cache, read_profile
@@ -28,14 +26,14 @@ from apertura.io.trial_write import check_writable
 from apertura.io.views import Area
 from apertura.outputs import nearest_existing
 from apertura.pipeline.in_memory import Outcome
+from apertura.pipeline.job_digests import digest_of, input_identity
 from apertura.pipeline.job_outputs import Assembly, error_profile, provenance, with_verdicts
 from apertura.pipeline.planning import Plan
 from apertura.pipeline.scheduling import Scheduler, on_threads
 from apertura.pipeline.solving import SceneSolver
-from apertura.pipeline.tile_store import TileStore
+from apertura.pipeline.tile_store import TileStore, stored_bytes
 from apertura.pipeline.tiles import Core
 from apertura.progress import Stopwatch, tracked
-from apertura.text import redacted
 
 OPTIONS_TAG = "APERTURA_OPTIONS"
 TILE_BYTES = 5  # for each value: float32, and the overlaps
@@ -71,10 +69,20 @@ class Job:
     def outputs(self) -> list[Path]:
         return list(filter(None, [self.output, self.uncertainty, self.report]))
 
+    @functools.cached_property
+    def values_digest(self) -> str:
+        """Identifies the inputs and options that decide the values, before those are stored."""
+        plan, rasters = self.plan, (self.frames, self.masks.valid, self.masks.clouds)
+        stack_method = plan.stack_method if plan.fuses_stack(len(self.frames)) else None
+        return digest_of(
+            [plan, stack_method and stack_method.origin, self.nodata, repr(self.window)],
+            [list(map(input_identity, own)) for own in rasters],
+        )
+
     @property
-    def further_options(self) -> list:
-        """Whatever else decides the output's values in a job of another kind."""
-        return []
+    def output_digest(self) -> str:
+        """Identifies all that decides the output, which carries it as a tag."""
+        return digest_of(self.values_digest, self.dtype and self.dtype.lower(), self.cog)
 
     def open(self) -> CaptureFiles:
         """Open the frames lazily: a stack's whole, and an instrument's over their overlap."""
@@ -122,9 +130,9 @@ def run(job: Job, scheduling: AbstractContextManager[Scheduler] | None = None) -
     clock, plan = Stopwatch(), job.plan
     capture = job.open()
     with block_cache(capture.rasters, SIDE_PX):
-        store = TileStore(job.output, _digest(job, capture))
+        digest = _tiles_digest(job, capture)
         pixels = max(math.prod(raster.shape[1:]) for raster in capture.rasters) * plan.scale**2
-        _check_space(job, store, _typed(job, job.encoding(capture)), pixels)
+        _check_space(job, _typed(job, job.encoding(capture)), pixels)
         clock.lap("read")
 
         solver = replace(plan.solver(capture.sources), maps_misfit=bool(job.report))
@@ -135,6 +143,7 @@ def run(job: Job, scheduling: AbstractContextManager[Scheduler] | None = None) -
             check_writable(job.uncertainty, solver.tiling.output, error_profile(profile), job.cog)
         clock.lap("calibrate")
 
+    store = TileStore(job.output, digest_of(digest, repr(solver.tiling)))
     tile_px = (solver.tiling.shape[0] + solver.tiling.margin) / plan.scale
     with store.locked():
         with block_cache(capture.rasters, tile_px):
@@ -152,7 +161,7 @@ def run(job: Job, scheduling: AbstractContextManager[Scheduler] | None = None) -
                 resumed_tiles=resumed,
                 misfit=store.misfit(solver.tiling.rows) if job.report else None,
             )
-            tags = {**profile.tags, **provenance(solver, finished), OPTIONS_TAG: _options(job)}
+            tags = {**profile.tags, **provenance(solver, finished), OPTIONS_TAG: job.output_digest}
             profile = with_verdicts(replace(profile, tags=tags), finished)
             assembly = Assembly(solver, store, capture.rasters[solver.grid_frame])
             assembly.write(job.output, job.uncertainty, profile, job.cog)
@@ -161,17 +170,28 @@ def run(job: Job, scheduling: AbstractContextManager[Scheduler] | None = None) -
     return finished
 
 
+def finished_outputs(job: Job) -> list[Path]:
+    """Return the outputs that an earlier run made from the same inputs, with the same options."""
+    rasters = filter(None, [job.output, job.uncertainty])
+    found = [path for path in rasters if _tags(path).get(OPTIONS_TAG) == job.output_digest]
+    # A report has no tags, but is written after its image.
+    if job.report and job.report.is_file() and job.output in found:
+        found += [job.report] * (job.report.stat().st_mtime >= job.output.stat().st_mtime)
+    return found
+
+
 def is_done(job: Job) -> bool:
-    """Whether all the outputs are there, from the same options and from files that are no newer."""
-    if not all(path.is_file() for path in job.outputs):
-        return False
-    inputs = local_files(*job.frames, *job.masks.valid, *job.masks.clouds)
-    tags, written = read_profile(job.output)[0].tags, job.output.stat().st_mtime
-    return (
-        tags.get(OPTIONS_TAG) == _options(job)
-        and all(file.stat().st_mtime <= written for file in inputs)
-        and (tags["APERTURA_VERDICT"] == "good" or not job.strict)
+    """Whether all the outputs are finished, and have a verdict that the job accepts."""
+    return finished_outputs(job) == job.outputs and (
+        not job.strict or _tags(job.output)["APERTURA_VERDICT"] == "good"
     )
+
+
+def _tags(path: Path) -> Mapping[str, str]:
+    """A raster's tags, or none if there is no such raster."""
+    with suppress(InputError):
+        return read_profile(path)[0].tags
+    return {}
 
 
 def _solve(
@@ -218,44 +238,21 @@ def _typed(job: Job, profile: Profile) -> Profile:
     return profile.as_dtype(job.dtype) if job.dtype else profile
 
 
-def _digest(job: Job, capture: CaptureFiles) -> str:
+def _tiles_digest(job: Job, capture: CaptureFiles) -> str:
     """Identify all that decides the tiles. A remote raster has no date, so a sample stands in."""
-    inputs = [*(r.location for r in capture.rasters), *job.masks.valid, *job.masks.clouds]
-    stats = {str(file): file.stat() for file in local_files(*inputs)}
+    files = local_files(*job.frames, *job.masks.valid, *job.masks.clouds)
     remote = [
         s for s, r in zip(capture.sources, capture.rasters, strict=True) if r.location.is_remote
     ]
-    identity = [
-        [_options(job), version("apertura"), job.plan.uncertainty, bool(job.report)],
-        [(redacted(own.target), own.bands) for own in map(locate, inputs)],
+    return digest_of(
+        [job.values_digest, version("apertura"), job.plan.uncertainty, bool(job.report)],
         [repr(raster.view) for raster in capture.rasters],
-        [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats.items()],
+        [file.stat().st_ctime_ns for file in files],
         [np.concatenate(source.sample).sum() for source in remote],
-    ]
-    return _hashed(identity)
+    )
 
 
-def _options(job: Job) -> str:
-    """Identify the options that decide the output's values."""
-    plan = job.plan
-    stack_method = plan.stack_method if plan.fuses_stack(len(job.frames)) else None
-    identity = [
-        [plan.method.name, plan.method.origin, stack_method and stack_method.origin],
-        [plan.scale, plan.reference, plan.aligns_bands, job.nodata, repr(job.window)],
-        [len(job.masks.valid), len(job.masks.clouds), [locate(f).bands for f in job.frames]],
-        plan.instrument and plan.instrument.model_dump(),
-        plan.camera and camera_digest(plan.camera),
-        [blur.kernel.tolist() for blur in plan.kernels],
-        *job.further_options,
-    ]
-    return _hashed(identity)
-
-
-def _hashed(identity: object) -> str:
-    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
-
-
-def _check_space(job: Job, store: TileStore, profile: Profile, pixels: int) -> None:
+def _check_space(job: Job, profile: Profile, pixels: int) -> None:
     """The tiles and the output are on disk together, and neither may compress at all."""
     size = pixels * (len(profile.bands) + profile.alpha) * np.dtype(profile.dtype).itemsize
     plain = formats.driver_of(job.output, job.cog) == "GTiff"  # the others are copied from one
@@ -263,7 +260,7 @@ def _check_space(job: Job, store: TileStore, profile: Profile, pixels: int) -> N
     size += 4 * values * job.plan.uncertainty
     needed = TILE_BYTES * values * (1 + job.plan.uncertainty) + size * (1 if plain else 2.4)
     folder = nearest_existing(job.output.parent)
-    if needed > (free := shutil.disk_usage(folder).free + store.size):
+    if needed > (free := shutil.disk_usage(folder).free + stored_bytes(job.output)):
         raise InputError(
             f"The output and its tiles need up to {needed / 1e9:.3g} GB, but {folder} has "
             f"{free / 1e9:.3g} GB free. Free some space, or write to another disk."

@@ -26,7 +26,7 @@ class TileStore:
     """A folder beside the output. A tile's name holds the digest of all that decides its pixels."""
 
     def __init__(self, output: Path, digest: str) -> None:
-        self.folder = output.with_name(output.name + SUFFIX)
+        self.folder = _folder_of(output)
         self._output, self._digest = output, digest
 
     @contextlib.contextmanager
@@ -51,21 +51,16 @@ class TileStore:
         finally:
             lock.release()
             with contextlib.suppress(OSError):
-                if not self._files():
+                if not _tile_files(self.folder):
                     Path(lock.lock_file).unlink(missing_ok=True)
                     self.folder.rmdir()
-
-    @property
-    def size(self) -> int:
-        """The bytes that it holds, of this job or of an earlier one."""
-        return sum(path.stat().st_size for path in self._files())
 
     def unfinished(self, cores: list[Core]) -> list[Core]:
         """The cores still to solve. Other jobs' tiles and damaged ones are thrown away."""
         for drafts in self.folder.glob(f"{SCRATCH_PREFIX}*"):  # of a job that was killed
             shutil.rmtree(drafts)
         kept = {path for path in map(self._path, cores) if path.exists() and _is_intact(path)}
-        for path in set(self._files()) - kept:
+        for path in set(_tile_files(self.folder)) - kept:
             path.unlink()
         return [core for core in cores if self._path(core) not in kept]
 
@@ -85,14 +80,24 @@ class TileStore:
         return np.block([[self.read(core, "misfit") for core in row] for row in rows])
 
     def clear(self) -> None:
-        for path in self._files():
+        for path in _tile_files(self.folder):
             path.unlink()
 
     def _path(self, core: Core) -> Path:
         return self.folder / f"{self._digest}-{core[0].start}-{core[1].start}.tile"
 
-    def _files(self) -> list[Path]:
-        return [path for path in self.folder.glob("*") if any(e in path.suffixes for e in ENDINGS)]
+
+def stored_bytes(output: Path) -> int:
+    """The size of an output's tiles, whichever job left them."""
+    return sum(path.stat().st_size for path in _tile_files(_folder_of(output)))
+
+
+def _folder_of(output: Path) -> Path:
+    return output.with_name(output.name + SUFFIX)
+
+
+def _tile_files(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("*") if any(e in path.suffixes for e in ENDINGS)]
 
 
 def _is_intact(path: Path) -> bool:
