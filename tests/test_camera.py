@@ -146,11 +146,10 @@ def test_a_batch_tells_the_bands_of_a_product_apart(batch):
 
 def test_a_batch_makes_the_outputs_that_are_missing_and_trusts_no_stale_one(batch):
     extras = "--uncertainty", "out", "--report", "out"
-    assert [batch("may/a.tif", *more) for more in ((), extras, extras)] == [
-        "written",
-        "written",
-        "skipped",
-    ]
+    assert batch("may/a.tif") == "written"
+    image = Path("out/a.tif").stat()
+    assert [batch("may/a.tif", *extras) for _ in range(2)] == ["written", "skipped"]
+    assert (len(list(Path("out").iterdir())), Path("out/a.tif").stat().st_ino) == (3, image.st_ino)
     assert batch("june/a.tif", "--overwrite") == "written"
     assert [batch("june/a.tif", *more) for more in (extras[:2], extras[2:])] == ["failed"] * 2
 

@@ -13,10 +13,13 @@ from affine import Affine
 from distributed import LocalCluster
 from helpers import listing, read, soften, stack_of
 from PIL import Image, ImageOps
-from rasters import RPCS, UTM, save, sentinel2, served, vrt
+from rasterio.errors import RasterioIOError
+from rasters import GCPS, RPCS, UTM, save, sentinel2, served, vrt
 from slanted import squares
 
 import apertura
+from apertura.io import geotiff
+from apertura.io.rasters import RasterPixels
 from apertura.model.validation import as_sources
 from apertura.networks.network import Network
 from apertura.pipeline import cluster
@@ -161,6 +164,59 @@ def test_a_file_that_appears_mid_job_is_kept_and_so_is_the_work(restore, monkeyp
     meanwhile(monkeypatch, lambda: Path("out.tif").write_text("theirs"))
     assert ("appeared" in restore("a.tif")[2], Path("out.tif").read_text()) == (True, "theirs")
     assert json.loads(restore("a.tif", "--overwrite", "--json")[1])["resumed_tiles"] == 1
+
+
+@pytest.fixture
+def many_tiles(soft, terrain, monkeypatch):
+    """An image of many tiles, and of 16 blocks."""
+    monkeypatch.setattr(Method, "core_px", 1)
+    monkeypatch.setattr(geotiff, "TILE_PX", 64)
+    monkeypatch.setattr(geotiff, "BLOCK_PX", 64)
+    return save("b.tif", soften(terrain, 0.7).astype("float32"), **UTM)
+
+
+def test_blocks_are_written_while_tiles_are_solved(restore, many_tiles, monkeypatch):
+    write, tiles = geotiff.RasterWriter.write, []
+
+    def counted(*arguments):
+        tiles.append(len(list(Path().glob("out.tif.unfinished/*.tile"))))
+        write(*arguments)
+
+    monkeypatch.setattr(geotiff.RasterWriter, "write", counted)
+    assert restore(many_tiles, "--uncertainty", "errors.tif")[0] == 0
+    assert min(filter(None, tiles)) < tiles[-1]
+    whole = apertura.restore([read(many_tiles)], psfs="psf.tif", method="wiener", uncertainty=True)
+    np.testing.assert_array_equal(read("out.tif"), whole.image)
+    np.testing.assert_array_equal(read("errors.tif"), whole.uncertainty)
+
+
+def test_an_input_that_fails_mid_job_costs_no_finished_tile(restore, many_tiles, monkeypatch):
+    def unreachable(*_):
+        raise RasterioIOError("the connection was lost")
+
+    with monkeypatch.context() as outage:
+        meanwhile(
+            monkeypatch, lambda: outage.setattr(RasterPixels, "_dataset", property(unreachable))
+        )
+        assert "Cannot read b.tif" in restore(many_tiles, "--uncertainty", "errors.tif")[2]
+    assert {path.name for path in Path().glob("[eo]*")} == {"out.tif.unfinished"}
+    again = restore(many_tiles, "--uncertainty", "errors.tif", "--dtype", "float64", "--json")
+    assert json.loads(again[1])["resumed_tiles"] >= 1
+
+
+def test_nodata_becomes_a_pngs_alpha(restore, soft):
+    soft[:, :9] = 0
+    assert restore(save("b.tif", soft, nodata=0), "--scale", 2, output="out.png")[0] == 0
+    np.testing.assert_array_equal(read("out.png")[1], 255 * (soft[0] > 0).repeat(2, 0).repeat(2, 1))
+
+
+@pytest.mark.parametrize("place", [UTM, {"gcps": GCPS, "crs": "EPSG:4326"}, {"rpcs": RPCS}])
+def test_the_tags_that_come_last_move_nothing(restore, soft, place):
+    assert restore(save("b.tif", soft, tags={"AREA_OR_POINT": "Point"}, **place))[0] == 0
+    with rasterio.open("b.tif") as given, rasterio.open("out.tif") as out:
+        assert (out.transform, out.rpcs) == (given.transform, given.rpcs)
+        assert [(p.row, p.x) for p in out.gcps[0]] == [(p.row, p.x) for p in given.gcps[0]]
+        assert out.tags()["APERTURA_VERDICT"] == out.tags(1)["APERTURA_VERDICT"]
 
 
 def test_a_second_job_leaves_the_tiles_of_the_first(restore, monkeypatch):

@@ -55,9 +55,9 @@ def restore_each(
                 if not overwrite and is_done(opened):
                     record["status"] = "skipped"
                 else:
-                    own = finished_outputs(opened)  # making these again loses nothing
-                    check_outputs([path for path in job.outputs if path not in own], [], overwrite)
-                    result = run_job(opened, solve and nullcontext(solve))
+                    kept = [] if overwrite else finished_outputs(opened)
+                    check_outputs([path for path in job.outputs if path not in kept], [], overwrite)
+                    result = run_job(replace(opened, kept=kept), solve and nullcontext(solve))
                     record |= {"status": "written", **job_record(job, result)}
             except InputError as error:
                 status = "withheld" if isinstance(error, VerdictError) else "failed"

@@ -32,7 +32,7 @@ def run_job(job: "Job", scheduling: Scheduling) -> "JobResult":
 
     started = time.perf_counter()
     result = jobs.run(job, scheduling)
-    if job.report:
+    if job.report and job.report not in job.kept:
         from apertura.reports.restoration_page import write_restoration_page
 
         write_restoration_page(job.report, job, result)

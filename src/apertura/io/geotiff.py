@@ -5,7 +5,8 @@ import itertools
 import tempfile
 import warnings
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -29,11 +30,9 @@ from apertura.io.profiles import Band, Profile
 from apertura.io.views import Area
 from apertura.outputs import sidecars, staged
 from apertura.progress import tracked
-from apertura.threads import prefetched_map
 
 TILE_PX = 256  # of the file
 BLOCK_PX, BLOCK_BANDS = 1024, 8  # with more bands, a block has fewer of those tiles
-ASSEMBLERS = 2  # threads that make blocks while GDAL compresses earlier ones
 
 
 @dataclass(frozen=True)
@@ -56,36 +55,91 @@ class Block:
         return cls(pixels, valid)
 
 
+class RasterWriter:
+    """An open GeoTIFF, and what is needed to check it afterwards. See `raster_writer`."""
+
+    def __init__(self, dataset: DatasetWriter, profile: Profile) -> None:
+        self._dataset, self._profile = dataset, profile
+        # For each block: its window, its checksum, and its valid pixels as compressed bits.
+        self._written: list[tuple[Window, int, bytes]] = []
+        self._has_gaps = False
+
+    def write(self, area: Area, block: Block) -> None:
+        window = Window.from_slices(*area)
+        self._dataset.write(block.pixels, window=window)
+        valid = zlib.compress(np.packbits(block.valid).data) if self._may_need_mask else b""
+        self._written.append((window, _checksum(block.pixels), valid))
+        self._has_gaps |= not block.valid.all()
+
+    def add_tags(self, tags: Mapping[str, str], band_tags: Sequence[Mapping[str, str]]) -> None:
+        """Add tags to the raster, and to each band but alpha."""
+        alpha = self._profile.alpha_position + 1 if self._profile.alpha else None
+        indexes = [index for index in self._dataset.indexes if index != alpha]
+        for index, own in zip([0, *indexes], [tags, *band_tags], strict=True):
+            self._dataset.update_tags(index, **own)
+
+    def write_mask(self) -> None:
+        """Add a mask band, if the profile has one or nothing else marks the missing pixels."""
+        for window, valid in self._masks():
+            self._dataset.write_mask(valid, window=window)
+
+    def reads_back(self, path: Path, lossy: bool) -> bool:
+        """Whether a file holds what was written. A `lossy` one need only be readable."""
+        with rasterio.Env(GDAL_NUM_THREADS="ALL_CPUS"), rasterio.open(path) as dataset:
+            return all(
+                _checksum(dataset.read(window=window)) == checksum or lossy
+                for window, checksum, _ in self._written
+            ) and all(
+                np.array_equal(dataset.read_masks(1, window=window) > 0, valid)
+                for window, valid in self._masks()
+            )
+
+    @property
+    def _may_need_mask(self) -> bool:
+        profile = self._profile
+        unmarked = np.issubdtype(profile.dtype, np.integer) and profile.nodata is None
+        return profile.mask or (unmarked and not profile.alpha)
+
+    def _masks(self) -> Iterator[tuple[Window, NDArray]]:
+        if self._profile.mask or (self._has_gaps and self._may_need_mask):
+            for window, _, packed in self._written:
+                bits = np.frombuffer(zlib.decompress(packed), np.uint8)
+                valid = np.unpackbits(bits, count=window.height * window.width).view(bool)
+                yield window, valid.reshape(window.height, window.width)
+
+
+def block_areas(shape: Sequence[int], bands: int) -> list[Area]:
+    """Cut a raster into the blocks in which it is best written, row by row."""
+    tiles = BLOCK_PX / TILE_PX * min(BLOCK_BANDS / bands, 1) ** 0.5
+    side = TILE_PX * max(int(tiles), 1)
+    rows, columns = ([slice(s, min(s + side, n)) for s in range(0, n, side)] for n in shape)
+    return list(itertools.product(rows, columns))
+
+
 def write_raster(path: Path, image: NDArray, profile: Profile) -> None:
     """Write a floating-point image that is in memory. The file appears whole or not at all."""
-    profile = formats.fitted(profile, path)
-    with staged(path) as draft:
-        write_blocks(draft, image.shape[1:], profile, lambda a: Block.of(image[:, *a], profile))
+    profile, areas = formats.fitted(profile, path), block_areas(image.shape[1:], len(image))
+    with staged(path) as draft, raster_writer(draft, image.shape[1:], profile) as writer:
+        for area in tracked(areas, "Writing", len(areas)):
+            writer.write(area, Block.of(image[:, *area], profile))
 
 
-def write_blocks(
-    path: Path,
-    shape: Sequence[int],
-    profile: Profile,
-    block: Callable[[Area], Block],
-    cog: bool = False,
-) -> None:
+@contextmanager
+def raster_writer(
+    path: Path, shape: Sequence[int], profile: Profile, cog: bool = False
+) -> Iterator[RasterWriter]:
     """Write a raster and any sidecars, and read it back: GDAL does not report every failed write.
 
     Args:
         path: The file to write, from `staged`. Its suffix gives the format.
-        shape: Its rows and columns.
+        shape: Its rows and columns, all of which the caller must write.
         profile: Its data type, bands, georeferencing and tags, as `formats.fitted` leaves them.
-        block: Returns the pixels of an area. It is called from several threads.
         cog: Whether to write a Cloud Optimized GeoTIFF, with overviews.
 
     Raises:
         OSError: If writing fails, or the file does not read back as it was written.
     """
-    tiles = BLOCK_PX / TILE_PX * min(BLOCK_BANDS / len(profile.bands), 1) ** 0.5
-    side = TILE_PX * max(int(tiles), 1)
-    rows, columns = ([slice(s, min(s + side, n)) for s in range(0, n, side)] for n in shape)
-    areas, driver = list(itertools.product(rows, columns)), formats.driver_of(path, cog)
+    driver = formats.driver_of(path, cog)
     profile = replace(profile, photo=profile.photo and profile.photo.with_shape(shape))
     failure = OSError(errno.EIO, "The output could not be written whole", str(path.parent))
     try:
@@ -101,13 +155,14 @@ def write_blocks(
                 if profile.place.geolocation:
                     tags = copy_geolocation(profile.place.geolocation, written, path.name)
                     dataset.update_tags(ns="GEOLOCATION", **tags)
-                sums, mask_sums = _write_blocks(dataset, profile, areas, block)
+                writer = RasterWriter(dataset, profile)
+                yield writer
+                writer.write_mask()
             if profile.photo:
                 add_to_tiff(plain, profile.photo)
             if driver != "GTiff":
                 formats.convert(plain, written, driver, profile)
-            found, found_masks = _checksums(written, areas, bool(mask_sums))
-            if found_masks != mask_sums or (found != sums and driver != "JPEG"):
+            if not writer.reads_back(written, lossy=driver == "JPEG"):
                 raise failure
             made = [written, *sidecars(written)]
             for file, name in zip(made, [path, *sidecars(path)], strict=True):
@@ -115,33 +170,6 @@ def write_blocks(
                     file.replace(name)
     except (RasterioError, CPLE_BaseError) as error:
         raise failure from error
-
-
-def _checksums(path: Path, areas: list[Area], masked: bool) -> tuple[list[int], list[int]]:
-    windows = [Window.from_slices(*area) for area in areas]
-    with rasterio.Env(GDAL_NUM_THREADS="ALL_CPUS"), rasterio.open(path) as dataset:
-        return (
-            [_checksum(dataset.read(window=window)) for window in windows],
-            [_checksum(dataset.read_masks(1, window=w) > 0) for w in windows if masked],
-        )
-
-
-def _write_blocks(
-    dataset: DatasetWriter, profile: Profile, areas: list[Area], block: Callable[[Area], Block]
-) -> tuple[list[int], list[int]]:
-    """The checksums of the blocks, and of the mask's if one is needed."""
-    sums, mask_sums, gaps = [], [], False
-    blocks = tracked(prefetched_map(block, areas, ASSEMBLERS), "Writing", len(areas))
-    for area, own in zip(areas, blocks, strict=True):
-        dataset.write(own.pixels, window=Window.from_slices(*area))
-        sums.append(_checksum(own.pixels))
-        gaps |= not own.valid.all()
-    unmarked = np.issubdtype(profile.dtype, np.integer) and profile.nodata is None
-    if profile.mask or (gaps and unmarked and not profile.alpha):
-        for area in areas:
-            dataset.write_mask(valid := block(area).valid, window=Window.from_slices(*area))
-            mask_sums.append(_checksum(valid))
-    return sums, mask_sums
 
 
 def _checksum(array: NDArray) -> int:

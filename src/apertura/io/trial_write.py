@@ -17,7 +17,7 @@ from apertura.io import formats
 from apertura.io.datasets import local_files
 from apertura.io.folders import SUFFIXES
 from apertura.io.georeferencing import Georeferencing, same_crs
-from apertura.io.geotiff import Block, write_blocks
+from apertura.io.geotiff import Block, raster_writer
 from apertura.io.profiles import Profile
 from apertura.io.rasters import read_profile
 from apertura.outputs import sidecars
@@ -33,7 +33,8 @@ def check_writable(path: Path, shape: Sequence[int], profile: Profile, cog: bool
     block = Block.of(np.ones((len(profile.bands), SIDE_PX, SIDE_PX)), profile)
     with tempfile.TemporaryDirectory() as folder:
         trial = Path(folder).resolve() / path.name
-        write_blocks(trial, (SIDE_PX, SIDE_PX), profile, lambda area: block, cog)
+        with raster_writer(trial, (SIDE_PX, SIDE_PX), profile, cog) as writer:
+            writer.write((slice(0, SIDE_PX), slice(0, SIDE_PX)), block)
         if not _agree(profile.place, read_profile(trial)[0].place):
             raise InputError(
                 f"GDAL cannot store this georeferencing in {path}. Write a plain .tif, or warp the "

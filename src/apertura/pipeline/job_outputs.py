@@ -1,9 +1,9 @@
-"""A job's rasters, assembled from its finished tiles: the image, and its standard errors."""
+"""A job's rasters, written as its tiles are finished: the image, and its standard errors."""
 
-import functools
 import json
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -11,51 +11,84 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from apertura.io.geotiff import Block, write_blocks
+from apertura.io.geotiff import Block, RasterWriter, block_areas, raster_writer
 from apertura.io.profiles import Profile
 from apertura.io.rasters import RasterPixels
 from apertura.outputs import staged
 from apertura.pipeline.in_memory import Outcome
 from apertura.pipeline.solving import SceneSolver
-from apertura.pipeline.tile_store import TileStore
+from apertura.pipeline.tile_store import TileStore, work_folder
 from apertura.pipeline.tiles import Core
+from apertura.threads import prefetched_map
+
+ASSEMBLERS = 2  # threads that make blocks while GDAL compresses earlier ones
+VERDICT_TAG = "APERTURA_VERDICT"
+
+
+@dataclass(frozen=True)
+class OutputRaster:
+    """A file to write, with its bands' place in a tile's `image`."""
+
+    path: Path
+    profile: Profile
+    layers: slice
+
+
+@contextmanager
+def staged_writers(
+    rasters: Sequence[OutputRaster], shape: Sequence[int], cog: bool
+) -> Iterator[list[RasterWriter]]:
+    """Open the rasters in their work folders. None gets its name until all are whole."""
+    with ExitStack() as stack:
+        drafts = [stack.enter_context(staged(r.path, work_folder(r.path))) for r in rasters]
+        yield [
+            stack.enter_context(raster_writer(draft, shape, raster.profile, cog))
+            for draft, raster in zip(drafts, rasters, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
 class Assembly:
-    """The finished tiles of a scene, with the frame whose grid and alpha the output takes."""
+    """Blends a scene's tiles into rasters. `first` is the frame whose grid and alpha they take."""
 
     solver: SceneSolver
     store: TileStore
     first: RasterPixels
+    rasters: Sequence[OutputRaster]
 
-    def write(self, image: Path, errors: Path | None, profile: Profile, cog: bool) -> None:
-        """Write the image, and any standard errors. Neither appears until both are whole."""
-        shape = self.solver.tiling.output
-        with ExitStack() as outputs:
-            draft = outputs.enter_context(staged(image, self.store.folder))
-            write_blocks(draft, shape, profile, functools.partial(self._image, profile), cog)
-            if errors:
-                own, draft = error_profile(profile), outputs.enter_context(staged(errors))
-                write_blocks(
-                    draft, shape, own, lambda area: Block.of(self._layer(1, area), own), cog
-                )
+    def write(self, writers: Sequence[RasterWriter], finished: Iterable[Core]) -> None:
+        """Write each block as soon as the cores that it needs are among the `finished`."""
+        for area, blocks in prefetched_map(self._blocks, self._ready(finished), ASSEMBLERS):
+            for writer, block in zip(writers, blocks, strict=True):
+                writer.write(area, block)
 
-    def _image(self, profile: Profile, area: Core) -> Block:
-        image = self._layer(0, area)
-        if not profile.alpha:
-            return Block.of(image, profile)
+    def _ready(self, finished: Iterable[Core]) -> Iterator[Core]:
+        """The blocks' areas, in one order whatever that of the cores."""
+        tiling, done = self.solver.tiling, set()
+        waiting = deque(block_areas(tiling.output, self.solver.layers))
+        for core in finished:
+            done.add(str(core))
+            while waiting and done.issuperset(map(str, tiling.contributors(waiting[0]))):
+                yield waiting.popleft()
+
+    def _blocks(self, area: Core) -> tuple[Core, list[Block]]:
+        tiling = self.solver.tiling
+        tiles = (self.store.read(core, "image") for core in tiling.contributors(area))
+        layers = tiling.blend(area, tiles, self.solver.layers)
+        return area, [
+            Block.of(layers[r.layers], r.profile, self._opacity(area) if r.profile.alpha else None)
+            for r in self.rasters
+        ]
+
+    def _opacity(self, area: Core) -> NDArray | None:
+        if not self.first.profile.alpha:  # a PNG has alpha in place of nodata or a mask, too
+            return None
         pixel_px = self.solver.enlargement
         rows, columns = (((np.arange(s.start, s.stop) + 0.5) / pixel_px).astype(int) for s in area)
         opacity = self.first.opacity(
             slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
         )
-        return Block.of(image, profile, opacity[np.ix_(rows - rows[0], columns - columns[0])])
-
-    def _layer(self, index: int, area: Core) -> NDArray:
-        tiling, bands = self.solver.tiling, self.solver.shape[0]
-        tiles = (self.store.read(core, "image") for core in tiling.contributors(area))
-        return tiling.blend(area, (tile[index * bands :][:bands] for tile in tiles), bands)
+        return opacity[np.ix_(rows - rows[0], columns - columns[0])]
 
 
 def error_profile(image: Profile) -> Profile:
@@ -72,13 +105,6 @@ def provenance(solver: SceneSolver, outcome: Outcome) -> Mapping[str, str]:
         "APERTURA_WEIGHTS": solver.method.origin or "none",
         "APERTURA_SCALE": str(solver.scale),
         "APERTURA_CALIBRATION": json.dumps(outcome.figures),
-        "APERTURA_VERDICT": outcome.verdict,
+        VERDICT_TAG: outcome.verdict,
         "APERTURA_REASONS": json.dumps(outcome.reasons),
     }
-
-
-def with_verdicts(profile: Profile, outcome: Outcome) -> Profile:
-    """Return the profile with each band's verdict among that band's tags."""
-    pairs = zip(profile.bands, outcome.band_verdicts, strict=True)
-    bands = [replace(band, tags={**band.tags, "APERTURA_VERDICT": own}) for band, own in pairs]
-    return replace(profile, bands=bands)

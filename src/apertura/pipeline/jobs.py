@@ -3,8 +3,8 @@
 import functools
 import math
 import shutil
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -27,11 +27,18 @@ from apertura.io.views import Area
 from apertura.outputs import nearest_existing
 from apertura.pipeline.in_memory import Outcome
 from apertura.pipeline.job_digests import digest_of, input_identity
-from apertura.pipeline.job_outputs import Assembly, error_profile, provenance, with_verdicts
+from apertura.pipeline.job_outputs import (
+    VERDICT_TAG,
+    Assembly,
+    OutputRaster,
+    error_profile,
+    provenance,
+    staged_writers,
+)
 from apertura.pipeline.planning import Plan
 from apertura.pipeline.scheduling import Scheduler, on_threads
 from apertura.pipeline.solving import SceneSolver
-from apertura.pipeline.tile_store import TileStore, stored_bytes
+from apertura.pipeline.tile_store import TileStore, locked, stored_bytes
 from apertura.pipeline.tiles import Core
 from apertura.progress import Stopwatch, tracked
 
@@ -51,6 +58,7 @@ class Job:
         window: Rows and columns of the reference, or of the first frame, if not all are wanted.
         uncertainty: Where the standard errors go, if the plan measures them.
         strict: Whether a verdict other than good stops the job.
+        kept: Outputs that are finished already, and are left as they are.
     """
 
     frames: Sequence[Location | Path]
@@ -64,6 +72,7 @@ class Job:
     window: Area | None = None
     uncertainty: Path | None = None
     strict: bool = False
+    kept: Sequence[Path] = ()
 
     @property
     def outputs(self) -> list[Path]:
@@ -126,7 +135,11 @@ class JobResult(Outcome):
 
 
 def run(job: Job, scheduling: AbstractContextManager[Scheduler] | None = None) -> JobResult:
-    """Read, calibrate, solve and write. A cluster is started only once the input is known good."""
+    """Read, calibrate, solve and write. A cluster is started only once the input is known good.
+
+    The output is written while tiles are still being solved, so the seconds under "write" are only
+    those that it then takes to finish it and to read it back.
+    """
     clock, plan = Stopwatch(), job.plan
     capture = job.open()
     with block_cache(capture.rasters, SIDE_PX):
@@ -138,36 +151,41 @@ def run(job: Job, scheduling: AbstractContextManager[Scheduler] | None = None) -
         solver = replace(plan.solver(capture.sources), maps_misfit=bool(job.report))
         natural = job.profile(capture, solver)
         profile = formats.fitted(_typed(job, natural), job.output, job.cog)
-        check_writable(job.output, solver.tiling.output, profile, job.cog)
-        if job.uncertainty:
-            check_writable(job.uncertainty, solver.tiling.output, error_profile(profile), job.cog)
+        rasters = _output_rasters(job, profile)
+        for raster in rasters:
+            check_writable(raster.path, solver.tiling.output, raster.profile, job.cog)
         clock.lap("calibrate")
 
     store = TileStore(job.output, digest_of(digest, repr(solver.tiling)))
+    narrowed = None if np.can_cast(natural.dtype, profile.dtype) else profile.dtype
     tile_px = (solver.tiling.shape[0] + solver.tiling.margin) / plan.scale
-    with store.locked():
-        with block_cache(capture.rasters, tile_px):
-            narrowed = None if np.can_cast(natural.dtype, profile.dtype) else profile.dtype
-            resumed = _solve(solver, store, scheduling, narrowed, job.strict)
+    with ExitStack() as locks, block_cache(capture.rasters, tile_px):
+        for path in filter(None, [job.output, job.uncertainty]):
+            locks.enter_context(locked(path))
+        unsolved = store.unfinished(solver.tiling.cores)
+        with (
+            staged_writers(rasters, solver.tiling.output, job.cog) as writers,
+            closing(_solve(solver, store, unsolved, scheduling, narrowed, job.strict)) as finished,
+        ):
+            assembly = Assembly(solver, store, capture.rasters[solver.grid_frame], rasters)
+            assembly.write(writers, finished)
             clock.lap("solve")
 
-        with block_cache([], 0):
-            finished = JobResult.of(
+            result = JobResult.of(
                 solver,
                 store.read(solver.typical, "residual"),
                 np.sum([store.read(core, "weights") for core in solver.tiling.cores], 0),
                 clock.seconds,
                 solver=solver,
-                resumed_tiles=resumed,
+                resumed_tiles=len(solver.tiling.cores) - len(unsolved),
                 misfit=store.misfit(solver.tiling.rows) if job.report else None,
             )
-            tags = {**profile.tags, **provenance(solver, finished), OPTIONS_TAG: job.output_digest}
-            profile = with_verdicts(replace(profile, tags=tags), finished)
-            assembly = Assembly(solver, store, capture.rasters[solver.grid_frame])
-            assembly.write(job.output, job.uncertainty, profile, job.cog)
-            store.clear()
-            clock.lap("write")
-    return finished
+            tags = {**provenance(solver, result), OPTIONS_TAG: job.output_digest}
+            for writer in writers:
+                writer.add_tags(tags, [{VERDICT_TAG: own} for own in result.band_verdicts])
+        store.clear()
+        clock.lap("write")
+    return result
 
 
 def finished_outputs(job: Job) -> list[Path]:
@@ -183,7 +201,7 @@ def finished_outputs(job: Job) -> list[Path]:
 def is_done(job: Job) -> bool:
     """Whether all the outputs are finished, and have a verdict that the job accepts."""
     return finished_outputs(job) == job.outputs and (
-        not job.strict or _tags(job.output)["APERTURA_VERDICT"] == "good"
+        not job.strict or _tags(job.output)[VERDICT_TAG] == "good"
     )
 
 
@@ -194,23 +212,32 @@ def _tags(path: Path) -> Mapping[str, str]:
     return {}
 
 
+def _output_rasters(job: Job, profile: Profile) -> list[OutputRaster]:
+    bands = len(profile.bands)
+    rasters = [OutputRaster(job.output, profile, slice(bands))]
+    if job.uncertainty:
+        rasters.append(OutputRaster(job.uncertainty, error_profile(profile), slice(bands, None)))
+    return [raster for raster in rasters if raster.path not in job.kept]
+
+
 def _solve(
     solver: SceneSolver,
     store: TileStore,
+    unsolved: list[Core],
     scheduling: AbstractContextManager[Scheduler] | None,
     narrowed: str | None,
     strict: bool,
-) -> int:
-    """Solve the tiles that the store lacks, and return how many it had.
+) -> Generator[Core, None, None]:
+    """Yield each core once its tile is in the store: the resumed ones, and then the `unsolved`.
 
     If the output has a `narrowed` type, the first tile that does not fit it stops the job. The
     typical tile comes first, since it settles the verdict, which may stop a `strict` job.
     """
-    cores = sorted(store.unfinished(solver.tiling.cores), key=lambda core: core != solver.typical)
+    cores = sorted(unsolved, key=lambda core: core != solver.typical)
     lacking = set(map(str, cores))
     resumed = [core for core in solver.tiling.cores if str(core) not in lacking]
 
-    def check(core: Core) -> None:
+    def checked(core: Core) -> Core:
         if narrowed:
             image = store.read(core, "image")[: solver.shape[0]]
             formats.check_values(image, narrowed, core == solver.typical)
@@ -219,19 +246,21 @@ def _solve(
             if verdict.grade != Grade.GOOD:
                 grade, reason = verdict.grade.name.lower(), verdict.reasons[0]
                 raise VerdictError(f"The verdict is {grade}, so nothing was written. {reason}")
+        return core
 
+    yield from list(map(checked, resumed))
+    under_way = False
     try:
-        for core in resumed:
-            check(core)
         with scheduling or nullcontext(on_threads) as solve:
             for core, tile in tracked(solve(solver, cores), "Restoring", len(cores)):
                 store.save(core, tile)
-                check(core)
-    except InputError:
-        if not resumed:
+                yield checked(core)
+                under_way = True
+    except InputError as error:
+        # Only a job that is refused for its verdict, or at its first tile, leaves nothing behind.
+        if not resumed and (isinstance(error, VerdictError) or not under_way):
             store.clear()
         raise
-    return len(resumed)
 
 
 def _typed(job: Job, profile: Profile) -> Profile:

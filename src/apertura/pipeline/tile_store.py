@@ -22,43 +22,49 @@ ENDINGS = (".tile", ".part")  # no file of another's in the folder is ever remov
 _READING = threading.Lock()
 
 
+def work_folder(output: Path) -> Path:
+    """The folder beside an output that holds its draft, and any tiles."""
+    return output.with_name(output.name + SUFFIX)
+
+
+@contextlib.contextmanager
+def locked(output: Path) -> Iterator[None]:
+    """Keep other jobs out of an output's work folder, and remove that afterwards if it is empty.
+
+    The system releases the lock of a job that is killed.
+
+    Raises:
+        InputError: If another job holds it.
+    """
+    folder = work_folder(output)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / "lock", timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise InputError(
+            f"Another job is writing {output}. Wait for it, or choose another path."
+        ) from error
+    try:
+        for drafts in folder.glob(f"{SCRATCH_PREFIX}*"):  # of a job that was killed
+            shutil.rmtree(drafts)
+        yield
+    finally:
+        lock.release()
+        with contextlib.suppress(OSError):
+            if not _tile_files(folder):
+                Path(lock.lock_file).unlink(missing_ok=True)
+                folder.rmdir()
+
+
 class TileStore:
-    """A folder beside the output. A tile's name holds the digest of all that decides its pixels."""
+    """An output's tiles. A tile's name holds the digest of all that decides its pixels."""
 
     def __init__(self, output: Path, digest: str) -> None:
-        self.folder = _folder_of(output)
-        self._output, self._digest = output, digest
-
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """Keep other jobs out of the folder, and remove it afterwards if it is empty.
-
-        The system releases the lock of a job that is killed.
-
-        Raises:
-            InputError: If another job holds it.
-        """
-        self.folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.folder / "lock", timeout=0)
-        try:
-            lock.acquire()
-        except filelock.Timeout as error:
-            raise InputError(
-                f"Another job is writing {self._output}. Wait for it, or choose another path."
-            ) from error
-        try:
-            yield
-        finally:
-            lock.release()
-            with contextlib.suppress(OSError):
-                if not _tile_files(self.folder):
-                    Path(lock.lock_file).unlink(missing_ok=True)
-                    self.folder.rmdir()
+        self.folder, self._digest = work_folder(output), digest
 
     def unfinished(self, cores: list[Core]) -> list[Core]:
         """The cores still to solve. Other jobs' tiles and damaged ones are thrown away."""
-        for drafts in self.folder.glob(f"{SCRATCH_PREFIX}*"):  # of a job that was killed
-            shutil.rmtree(drafts)
         kept = {path for path in map(self._path, cores) if path.exists() and _is_intact(path)}
         for path in set(_tile_files(self.folder)) - kept:
             path.unlink()
@@ -88,12 +94,10 @@ class TileStore:
 
 
 def stored_bytes(output: Path) -> int:
-    """The size of an output's tiles, whichever job left them."""
-    return sum(path.stat().st_size for path in _tile_files(_folder_of(output)))
-
-
-def _folder_of(output: Path) -> Path:
-    return output.with_name(output.name + SUFFIX)
+    """The size of the tiles and drafts that earlier jobs left of an output."""
+    folder = work_folder(output)
+    files = [*_tile_files(folder), *folder.glob(f"{SCRATCH_PREFIX}*/**/*")]
+    return sum(path.stat().st_size for path in files)
 
 
 def _tile_files(folder: Path) -> list[Path]:
