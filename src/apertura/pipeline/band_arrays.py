@@ -9,21 +9,16 @@ import xarray
 
 from apertura.io.data_arrays import DataArrayPixels, as_sources
 from apertura.io.placement import PlacedSource
-from apertura.pipeline.in_memory import Restoration
-from apertura.pipeline.lazy import lazy_images
+from apertura.pipeline.in_memory import Restoration, restore_lazily
 from apertura.pipeline.planning import Plan
-from apertura.progress import Stopwatch
 
 
 def sharpen_lazily(
     arrays: Sequence[xarray.DataArray], names: Sequence[str], plan: Plan
 ) -> Restoration:
     """Calibrate now. The image has the fine frame's coordinates and the coarse frames' bands."""
-    clock, sources = Stopwatch(), as_sources(arrays, None, names, whole=True)
-    solver = plan.solver(sources)
-    tile, (image,) = solver.solve(solver.typical), lazy_images(solver, _template(sources))
-    clock.lap("calibrate")
-    return Restoration.of(solver, tile.residual, tile.weights, clock.seconds, image=image)
+    sources = as_sources(arrays, None, names, whole=True)
+    return restore_lazily(sources, plan, _template(sources))
 
 
 def _template(sources: Sequence[PlacedSource]) -> PlacedSource:

@@ -1,6 +1,7 @@
 """`restore`: check the frames, calibrate, and solve."""
 
 import functools
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -198,8 +199,8 @@ def restore(
     Raises:
         InputError: If the frames, optics or options are at fault.
     """
-    arrays = _data_arrays(frames)
-    sources = [] if arrays else as_sources(frames, names)
+    arrays = _dates_of_data_arrays(frames)
+    sources: Sequence[Source] = [] if arrays else as_sources(frames, names)
     plan = Plan.checked(
         len(arrays or sources),
         optics=optics,
@@ -214,18 +215,21 @@ def restore(
         calibration=calibration,
         align_bands=align_bands,
     )
-    if arrays:
-        return _restore_lazily(arrays, plan, names)
-    return restore_sources(sources, plan)
+    if not arrays:
+        return restore_sources(sources, plan)
+    from apertura.io import data_arrays
+
+    whole = plan.fuses_stack(len(arrays))
+    return restore_lazily(data_arrays.as_sources(arrays, plan.instrument, names, whole), plan)
 
 
-def restore_sources(sources: Sequence[Source], plan: Plan) -> Restoration:
-    """Restore into memory."""
-    largest = max(np.prod(source.pixels.shape, dtype=float) for source in sources)
-    if largest * plan.scale**2 > MAX_VALUES:
+def restore_sources(sources: Sequence[Source], plan: Plan, bands: int = 0) -> Restoration:
+    """Restore into memory. `bands` are the output's, if it has not those of the first source."""
+    pixels = max(math.prod(source.pixels.shape[1:]) for source in sources) * int(plan.scale) ** 2
+    if (values := pixels * (bands or sources[0].pixels.shape[0])) > MAX_VALUES:
         raise InputError(
-            f"The output would have {largest * plan.scale**2:,.0f} values, over the limit of "
-            f"{MAX_VALUES:,} in memory. Use the command or DataArrays, which stream."
+            f"The output would have {values:,} values, over the limit of {MAX_VALUES:,} in memory. "
+            "Use the command or DataArrays, which stream."
         )
     clock = Stopwatch()
     solver = plan.solver(sources)
@@ -242,25 +246,35 @@ def restore_sources(sources: Sequence[Source], plan: Plan) -> Restoration:
     return Restoration.of(solver, residual, weights, clock.seconds, **images)
 
 
-def _data_arrays(frames: Any) -> list[Any]:
-    """The frames if they are all xarray's, which is then imported already."""
+def restore_lazily(
+    sources: Sequence[Source], plan: Plan, like: Source | None = None
+) -> Restoration:
+    """Calibrate DataArrays now, and leave all but the typical tile to Dask.
+
+    The output is labelled `like` that source, or else like the one whose grid it has.
+    """
+    from apertura.pipeline.lazy import lazy_images
+
+    clock = Stopwatch()
+    solver = plan.solver(sources)
+    tile = solver.solve(solver.typical)
+    layers = lazy_images(solver, like or sources[solver.grid_frame])
+    clock.lap("calibrate")
+    images = dict(zip(OUTPUTS, layers, strict=False))
+    return Restoration.of(solver, tile.residual, tile.weights, clock.seconds, **images)
+
+
+def are_data_arrays(frames: Sequence[Any]) -> bool:
+    """Whether all the frames are xarray's. That is then imported already, so this need not."""
     kind = getattr(sys.modules.get("xarray"), "DataArray", ())
-    frames = [frames] if isinstance(frames, kind) else frames
-    if not len(frames) or not all(isinstance(frame, kind) for frame in frames):
+    return len(frames) > 0 and all(isinstance(frame, kind) for frame in frames)
+
+
+def _dates_of_data_arrays(frames: Any) -> list[Any]:
+    """One frame for each date of each DataArray, or none unless all the frames are DataArrays."""
+    frames = [frames] if are_data_arrays([frames]) else frames
+    if not are_data_arrays(frames):
         return []
     from apertura.io.data_arrays import dates_of
 
     return [date for frame in frames for date in dates_of(frame)]
-
-
-def _restore_lazily(arrays: list[Any], plan: Plan, names: Sequence[str] | None) -> Restoration:
-    from apertura.io import data_arrays
-    from apertura.pipeline.lazy import lazy_images
-
-    clock = Stopwatch()
-    sources = data_arrays.as_sources(arrays, plan.instrument, names, plan.fuses_stack(len(arrays)))
-    solver = plan.solver(sources)
-    tile = solver.solve(solver.typical)
-    images = dict(zip(OUTPUTS, lazy_images(solver, sources[solver.grid_frame]), strict=False))
-    clock.lap("calibrate")
-    return Restoration.of(solver, tile.residual, tile.weights, clock.seconds, **images)

@@ -1,7 +1,5 @@
 """`pansharpen`: the plan, and the function for arrays."""
 
-import math
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -14,14 +12,13 @@ from numpy.typing import ArrayLike
 from apertura.calibration.band_cameras import MeasuredGrid, in_given_order, summarised
 from apertura.calibration.local_regression import SEARCHED_COHERENCE
 from apertura.calibration.pair import calibrate_pair
-from apertura.data.arrays import MAX_VALUES
 from apertura.errors import InputError
 from apertura.model.precision import no_autocast
 from apertura.model.validation import Source, as_sources
 from apertura.networks.network import Weights
 from apertura.pipeline.band_grids import as_grids
 from apertura.pipeline.band_solver import BandSolver, CopiedBands, band_tiling
-from apertura.pipeline.in_memory import Restoration, restore_sources
+from apertura.pipeline.in_memory import Restoration, are_data_arrays, restore_sources
 from apertura.pipeline.planning import Plan
 from apertura.pipeline.restored_pixels import RestoredPixels
 from apertura.restoration.bands.methods import BandMethod
@@ -151,16 +148,10 @@ def pansharpen(
         "`fine`",
         *(f"`coarse[{i}]`" if frames[1:] else "`coarse`" for i in range(len(frames))),
     ]
-    plan, kind = BandPlan.of(method, weights, device, deblur), sys.modules.get("xarray")
-    if kind and all(isinstance(frame, kind.DataArray) for frame in (fine, *frames)):
+    plan = BandPlan.of(method, weights, device, deblur)
+    if are_data_arrays([fine, *frames]):
         from apertura.pipeline.band_arrays import sharpen_lazily
 
         return sharpen_lazily(cast(Any, [fine, *frames]), names, plan)
     sources = as_sources([fine, *frames], names)
-    values = math.prod(sources[0].pixels.shape[1:]) * sum(s.pixels.shape[0] for s in sources[1:])
-    if values > MAX_VALUES:
-        raise InputError(
-            f"The output would have {values:,} values, over the limit of {MAX_VALUES:,} in memory. "
-            "Use the command or DataArrays, which stream."
-        )
-    return restore_sources(sources, plan)
+    return restore_sources(sources, plan, sum(source.pixels.shape[0] for source in sources[1:]))
