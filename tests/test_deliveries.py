@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+import rioxarray
 import torch
 from affine import Affine
 from distributed import LocalCluster
@@ -217,6 +218,17 @@ def test_the_tags_that_come_last_move_nothing(restore, soft, place):
         assert (out.transform, out.rpcs) == (given.transform, given.rpcs)
         assert [(p.row, p.x) for p in out.gcps[0]] == [(p.row, p.x) for p in given.gcps[0]]
         assert out.tags()["APERTURA_VERDICT"] == out.tags(1)["APERTURA_VERDICT"]
+
+
+def test_lazy_standard_errors_have_the_scale_but_not_the_offset(soft):
+    with rasterio.open("a.tif", "r+") as dataset:
+        dataset.scales, dataset.offsets = [1e-4], [-0.1]
+    frame = rioxarray.open_rasterio("a.tif")
+    result = apertura.restore(frame, psfs="psf.tif", method="wiener", uncertainty=True)
+    for array, offset in ((result.image, -0.1), (result.uncertainty, 0)):
+        array.rio.to_raster("out.tif")
+        with rasterio.open("out.tif") as out:
+            assert (out.scales, out.offsets) == ((1e-4,), (offset,))
 
 
 def test_a_second_job_leaves_the_tiles_of_the_first(restore, monkeypatch):

@@ -22,6 +22,7 @@ except ImportError as error:
     raise missing_extra("xarray") from error
 
 NODATA_KEYS = ("_FillValue", "missing_value", "nodata")
+OFFSET_KEYS = ("add_offset", "offsets")
 TIME_NAMES = ("time", "t", "date")
 
 
@@ -36,7 +37,7 @@ class DataArrayPixels(LazyPixels):
     def __getitem__(self, where: tuple[slice, slice, slice]) -> NDArray:
         # This runs within a task, which must not wait for others.
         values = self.array[where[-self.array.ndim :]].compute(scheduler="synchronous").data
-        values = values.reshape(self.shape[0], *values.shape[-2:])
+        values = values if self.array.ndim == 3 else values[None][where[0]]
         return np.ma.masked_where(np.isin(values, self._nodata), values) if self._nodata else values
 
 
@@ -95,3 +96,10 @@ def data_array_like(data: Any, first: Source, enlargement: float) -> xarray.Data
     image.encoding = {k: v for k, v in like.encoding.items() if k == "grid_mapping"}
     image.attrs["_FillValue"] = np.nan
     return image
+
+
+def without_offsets(errors: xarray.DataArray) -> xarray.DataArray:
+    """Standard errors are decoded with their image's scale, but not with its offset."""
+    plain = errors.copy(deep=False)
+    plain.attrs = {key: value for key, value in errors.attrs.items() if key not in OFFSET_KEYS}
+    return plain

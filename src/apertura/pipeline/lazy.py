@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from apertura.errors import missing_extra
-from apertura.io.data_arrays import data_array_like
+from apertura.io.data_arrays import data_array_like, without_offsets
 from apertura.model.precision import no_autocast
 from apertura.model.validation import Source
 from apertura.pipeline.solving import SceneSolver
@@ -37,7 +37,8 @@ def lazy_images(solver: SceneSolver, first: Source) -> list[xarray.DataArray]:
     data = dask.array.block([[list(map(chunk, row)) for row in tiling.rows]])
     bands = solver.shape[0]
     layers = (data[start : start + bands] for start in range(0, solver.layers, bands))
-    return [data_array_like(layer, first, solver.enlargement) for layer in layers]
+    image, *errors = (data_array_like(layer, first, solver.enlargement) for layer in layers)
+    return [image, *map(without_offsets, errors)]
 
 
 @no_autocast()
