@@ -295,6 +295,20 @@ def test_gamma_is_undone_from_a_bands_offset(run):
     assert coded == pytest.approx(plain, rel=0.003)
 
 
+def test_the_mtf_of_bands_beyond_an_alpha_band(run):
+    narrow, wide = (soften(squares(0.5, 0.5, 1)[None], sigma, noise=0.001) for sigma in (0, 1.5))
+    save("a.tif", np.vstack([narrow, 0 * wide + 1, wide]), labels=["gray", "alpha", "undefined"])
+    save("wide.tif", wide)
+
+    def measured(*words):
+        return run("mtf", *words, "--roi", "30:62,62:86", "--json")
+
+    third, alone = (json.loads(measured(*w)[1]) for w in (["a.tif", "--band", 3], ["wide.tif"]))
+    assert third["edges"][0]["mtf50"] == alone["edges"][0]["mtf50"]
+    assert measured("a.tif", "--band", "all")[0] == 0
+    assert "Choose from 1, 3" in measured("a.tif", "--band", 2)[2]
+
+
 def test_tiles_shrink_as_bands_get_many(terrain):
     def tile_rows(bands):
         frame = np.broadcast_to(terrain[0, :, :48].astype("float32"), (bands, 256, 48))

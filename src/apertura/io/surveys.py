@@ -75,8 +75,8 @@ class TargetRaster:
         return [self._measured(bands, regions, procedure) for bands in self._selections(band)]
 
     def _selections(self, band: str | None) -> list[list[int]]:
-        numbers = list(range(1, len(self.bands) + 1))
-        colours = {each.colour.name: number for number, each in enumerate(self.bands, 1)}
+        numbers = [each.index for each in self.bands]  # an alpha band among them leaves a gap
+        colours = {each.colour.name: each.index for each in self.bands}
         if (band or "").lower() == "all" or (band is None and self._bayer):
             return [[number] for number in numbers]
         if band is None and set(COLOURS) <= colours.keys():
@@ -85,10 +85,15 @@ class TargetRaster:
             number = None if band is None else int(band)
         except ValueError:
             raise InputError(f"There is no band '{band}'. Give its number, or all.") from None
+        if number is not None and numbers[-1] > len(numbers):
+            if number not in numbers:
+                choices = ", ".join(map(str, numbers))
+                raise InputError(f"Band {number} holds no image. Choose from {choices}, or all.")
+            return [[number]]
         return [Brightness(number).bands(numbers)]
 
     def _measured(self, bands: list[int], regions: list[Region], procedure: Procedure) -> Measured:
-        chosen = [self.bands[number - 1] for number in bands]
+        chosen = [band for number in bands for band in self.bands if band.index == number]
         name = "luminance" if len(bands) > 1 else chosen[0].description or f"band {bands[0]}"
         black = [-band.offset / (band.scale or 1) for band in chosen]
         brightness = Brightness(None, self._gamma, black, bands)
