@@ -1,6 +1,7 @@
 """Calibrating a camera once, and restoring batches with it."""
 
 import json
+import resource
 import shutil
 from pathlib import Path
 
@@ -81,6 +82,18 @@ def test_the_file_holds_it_all_and_damage_is_named(run, frames, camera):
     for other in (frames[0][:, 1:], frames[:2, 0]):
         with pytest.raises(InputError, match=r"camera.cal is for 1 band\(s\) of 128 x 128"):
             restore([other], calibration="camera.cal")
+
+
+def test_more_images_than_can_be_open_at_once_are_pooled(run, frames, monkeypatch):
+    monkeypatch.setattr("apertura.calibration.camera.MAX_POOLED", 2)
+    names = [write(f"{index}.tif", frames[index % 8]) for index in range(300)]
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        code, out, _ = run("calibrate", *names, "-o", "camera.cal", "--json")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert (code, json.loads(out)["sigma_px"]) == (0, pytest.approx(1.3, abs=0.15))
 
 
 def test_a_batch_goes_on_past_a_bad_file_and_skips_what_is_done(run, truths):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from apertura.calibration.band_offsets import band_offsets
 from apertura.calibration.single_frame import Sensor, measure_sensor
 from apertura.calibration.stripes import fit_stripes
-from apertura.data.arrays import SomeBands
+from apertura.data.arrays import LazyPixels, Pixels, SomeBands
 from apertura.data.codes import code_bands
 from apertura.data.flags import Flag, quality_flags
 from apertura.errors import InputError
@@ -20,9 +20,12 @@ from apertura.model.frames import Frame
 from apertura.model.validation import Source
 
 SCALES = (1, 2, 3, 4)
-MAX_POOLED = 32  # of more images, so many are taken at even steps
+MAX_POOLED = 32
+CACHED_BYTES = 2**28  # of windows, over all the images
 BLOCK_PX, MAX_SEARCHED_VALUES = 1024, 2 * 10**8  # for bad pixels, over all the images
 MIN_BAD_PIXEL_IMAGES = 3
+
+Image = TypeVar("Image")
 
 
 @dataclass(frozen=True)
@@ -83,9 +86,7 @@ def measure_camera(sources: Sequence[Source]) -> Camera:
     )
     codes = code_bands(sources[0].pixels)
     bands = [band for band in range(count) if band not in codes] or codes
-    chosen = np.unique(np.linspace(0, len(sources) - 1, MAX_POOLED).astype(int)).tolist()
-    images = (replace(sources[i], pixels=SomeBands(sources[i].pixels, bands)) for i in chosen)
-    frames = [image.as_frame() for image in images]
+    frames = [replace(s, pixels=SomeBands(s.pixels, bands)).as_frame() for s in pooled(sources)]
     level, unit = (np.median([getattr(f, name) for f in frames], 0) for name in ("level", "unit"))
     frames = [replace(frame, level=level, unit=unit) for frame in frames]
     plain = (
@@ -95,14 +96,43 @@ def measure_camera(sources: Sequence[Source]) -> Camera:
     frames = [replace(frame, pattern=pattern) for frame in frames]
     offsets = np.array([band_offsets(frame) for frame in frames])
     offsets = np.median(offsets - offsets[:, :1], 0)
-    first = measure_sensor(frames, SCALES[0])
-    sensors = [first, *(measure_sensor(frames, scale, first) for scale in SCALES[1:])]
     offsets -= np.median(offsets, 0)
+    sensors = _sensors(frames)
     return Camera("The calibration", (count, rows, columns), bands, sensors, pattern, offsets)
 
 
+def pooled(images: Sequence[Image]) -> list[Image]:
+    """The images that a calibration uses: all of them, or `MAX_POOLED` at even steps."""
+    steps = np.linspace(0, len(images) - 1, MAX_POOLED).astype(int)
+    return [images[index] for index in np.unique(steps)]
+
+
+def _sensors(frames: Sequence[Frame]) -> list[Sensor]:
+    """Each scale is measured in the same windows, which are read once."""
+    frames = [replace(f, pixels=_Cached(f.pixels, CACHED_BYTES // len(frames))) for f in frames]
+    first = measure_sensor(frames, SCALES[0])
+    return [first, *(measure_sensor(frames, scale, first) for scale in SCALES[1:])]
+
+
+class _Cached(LazyPixels):
+    """Keeps the windows that are read of an image, until they would pass a size in bytes."""
+
+    def __init__(self, pixels: Pixels, size: int) -> None:
+        bands, rows, columns = pixels.shape
+        self.shape, self.dtype = (bands, rows, columns), pixels.dtype
+        self._pixels, self._room, self._windows = pixels, size, dict[str, NDArray]()
+
+    def __getitem__(self, where: tuple[slice, slice, slice]) -> NDArray:
+        if (window := self._windows.get(str(where))) is None:
+            window = self._pixels[where]
+            if window.nbytes <= self._room:
+                self._windows[str(where)] = window
+                self._room -= window.nbytes
+        return window
+
+
 def _bad_pixels(frames: Sequence[Frame]) -> NDArray:
-    """Scenes average out in the frames' median, so a defect shows there that none shows alone."""
+    """Search the frames' median, in which the scenes average out and faint defects stand out."""
     frames = frames[: MAX_SEARCHED_VALUES // math.prod(frames[0].pixels.shape)]
     found = [np.zeros((3, 0), np.int64)]
     if len(frames) >= MIN_BAD_PIXEL_IMAGES:

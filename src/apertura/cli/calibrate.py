@@ -36,11 +36,12 @@ def calibrate(
     check_outputs(filter(None, [output, plot]), options.files_of(*frames), overwrite)
     options.check_ending(plot, options.FIGURE)
 
+    from apertura.calibration.camera import pooled
     from apertura.estimation import PSF, calibrate_sources
     from apertura.io.captures import open_capture
 
     with console_output(quiet, as_json):
-        sources = [open_capture([frame], None, nodata).sources[0] for frame in frames]
+        sources = [open_capture([frame], None, nodata).sources[0] for frame in pooled(frames)]
         camera = calibrate_sources(sources, output)
         psf = PSF.of(camera.sensors[0].blur, scale=1)
         if plot:

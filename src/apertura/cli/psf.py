@@ -11,6 +11,7 @@ from apertura.cli.terminal import as_json_text, console_output, print_table, say
 from apertura.errors import InputError
 from apertura.io.locations import Location, locate
 from apertura.outputs import check_outputs, staged
+from apertura.progress import tracked
 from apertura.text import number
 
 MAX_PLOTTED = 16
@@ -64,17 +65,20 @@ def psf(
         estimator = Estimator.checked(len(images), method, scale, examples, shape, weights, optics)
         if estimator.plan:
             sources = open_capture(images, estimator.plan.instrument, nodata).sources
-            psfs = estimator.of_capture(sources)
+            psfs, shapes = estimator.of_capture(sources), [s.pixels.shape[1:] for s in sources]
         else:
-            sources = [open_capture([image], None, nodata).sources[0] for image in images]
-            psfs = list(map(estimator.of_image, sources))
+            psfs, shapes = [], []
+            for image in tracked(images, "Measuring", len(images)):  # each holds a file open
+                (source,) = open_capture([image], None, nodata).sources
+                psfs.append(estimator.of_image(source))
+                shapes.append(source.pixels.shape[1:])
         with ExitStack() as outputs:
             for file, found in zip(files, psfs, strict=False):
                 write_psf(outputs.enter_context(staged(file)), found.kernel, scale)
             if plot:
                 from apertura.reports.psf_figure import draw_psf_map
 
-                draw_psf_map(plot, psfs, [source.pixels.shape[1:] for source in sources])
+                draw_psf_map(plot, psfs, shapes)
 
         records: list[dict[str, Any]] = [
             {
