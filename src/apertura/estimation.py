@@ -6,14 +6,12 @@ import pkgutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from apertura.calibration.blur.edges import MeasuredBlur, blur_from_edges, blur_from_lines
-from apertura.calibration.blur.points import blur_from_points, is_star_field
 from apertura.calibration.blur.selection import BlurModel, find_blur, sample_windows
 from apertura.calibration.camera import Camera, measure_camera
 from apertura.calibration.stripes import with_stripes_removed
@@ -27,8 +25,11 @@ from apertura.networks.network import Weights
 from apertura.optics.instrument import Optics
 from apertura.optics.kernels import closest_gaussian, sigma_px
 from apertura.optics.transfer import Blur
-from apertura.pipeline.planning import Plan
 from apertura.threads import one_blas_thread
+
+if TYPE_CHECKING:  # each is imported where it is used, since `calibrate` needs neither
+    from apertura.calibration.blur.edges import MeasuredBlur
+    from apertura.pipeline.planning import Plan
 
 
 class Entry(NamedTuple):
@@ -183,6 +184,8 @@ class EstimatorOptions:
 
 def by_network(frame: Frame, options: EstimatorOptions) -> PSF:
     """The Gaussian or the kernel that the frame's best-textured windows show, or its stars."""
+    from apertura.calibration.blur.points import is_star_field
+
     if is_star_field(frame):
         return by_points(frame, options)
     frames, scale = [with_stripes_removed(frame)], options.scale
@@ -191,20 +194,26 @@ def by_network(frame: Frame, options: EstimatorOptions) -> PSF:
 
 def by_edges(frame: Frame, options: EstimatorOptions) -> PSF:
     """The blur that the frame's straight edges show."""
+    from apertura.calibration.blur.edges import blur_from_edges
+
     return _measured(blur_from_edges(frame, options.scale), options.scale)
 
 
 def by_lines(frame: Frame, options: EstimatorOptions) -> PSF:
     """The blur that the frame's thin lines show."""
+    from apertura.calibration.blur.edges import blur_from_lines
+
     return _measured(blur_from_lines(frame, options.scale), options.scale)
 
 
 def by_points(frame: Frame, options: EstimatorOptions) -> PSF:
     """The blur that the frame's stars, or other points of light, show."""
+    from apertura.calibration.blur.points import blur_from_points
+
     return _measured(blur_from_points(frame, options.scale), options.scale)
 
 
-def _measured(blur: MeasuredBlur, scale: int) -> PSF:
+def _measured(blur: "MeasuredBlur", scale: int) -> PSF:
     return PSF(blur.on_grid(scale), scale, doubt_px=blur.sigma_error_px)
 
 
@@ -214,7 +223,7 @@ class Estimator:
 
     entry: Entry
     options: EstimatorOptions
-    plan: Plan | None
+    plan: "Plan | None"
 
     @classmethod
     def checked(
@@ -244,6 +253,8 @@ class Estimator:
             raise InputError(f"The {method} method needs examples. Give a folder of them.")
         plan = None
         if optics or not entry.function:
+            from apertura.pipeline.planning import Plan
+
             solver = entry.restoration_method
             plan = Plan.checked(images, optics=optics, method=solver, scale=scale, weights=weights)
         library = read_examples(examples)

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import CRSError, TransformError
 from rasterio.rpc import RPC
-from scipy import optimize
 
 from apertura.io.georeferencing import Georeferencing
 from apertura.io.views import Area, View
@@ -73,6 +72,8 @@ def _height(start: Grid, end: Grid) -> float:
     models = [grid.place.model for grid in (start, end) if isinstance(grid.place.model, RPC)]
     if not models:
         return 0.0
+    from scipy import optimize
+
     first, second = (np.divide(grid.shape, 2)[:, None] for grid in (start, end))
 
     def apart(height: float) -> float:

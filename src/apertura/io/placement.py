@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
-from skimage.transform import ProjectiveTransform
 
 from apertura.errors import InputError
 from apertura.io.georeferencing import Georeferencing
@@ -54,6 +53,8 @@ def _warp(start: Source, end: Source) -> Warp | None:
     knots = _knots(start, KNOTS)
     if (places := _mapped(start, end, knots)) is None:
         return None
+    from skimage.transform import ProjectiveTransform
+
     known = np.isfinite(places).all(0)
     fit = ProjectiveTransform.from_estimate(knots[:, known].T, places[:, known].T)
     if not fit:
