@@ -91,6 +91,16 @@ def test_faulty_products_and_choices_are_named():
         frames_of([name])
 
 
+def test_a_zip_whose_metadata_is_corrupt_is_named():
+    archive = Path(shutil.make_archive("S2", "zip", sentinel2("S2.SAFE", PLANE, "1C")))
+    assert len(bands_by_resolution(archive)) == 3
+    content = bytearray(archive.read_bytes())
+    content[content.index(b"MTD_MSIL1C.xml") + 40] ^= 255
+    archive.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        frames_of([archive])
+
+
 def test_dates_with_other_offsets_are_read_in_the_firsts_units():
     frames = frames_of([sentinel2("a", PLANE, "1C", 0), sentinel2("b", PLANE, "1C", -1000)])
     capture = open_capture(frames, None).in_one_encoding()

@@ -1,8 +1,12 @@
 """The files of a folder, a zip or a tar, as providers deliver products in each."""
 
+import gzip
 import re
 import tarfile
 import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -28,7 +32,7 @@ class Archive:
         Raises:
             InputError: If it is damaged.
         """
-        try:
+        with _unpacking(path):
             if path.is_dir():
                 found = (
                     f for depth in range(1, DEPTH + 1) for f in path.glob("/".join("*" * depth))
@@ -42,8 +46,6 @@ class Archive:
                     names = tar.getnames()
             else:
                 return None
-        except (zipfile.BadZipFile, tarfile.TarError, EOFError) as error:
-            raise InputError(f"{path} is damaged or cut short. Download it again.") from error
         return cls(path, sorted(name for name in names if not Path(name).name.startswith(".")))
 
     def matching(self, pattern: str) -> list[str]:
@@ -53,10 +55,11 @@ class Archive:
     def text(self, name: str) -> str:
         if self.path.is_dir():
             return (self.path / name).read_text("utf-8-sig")
-        if self.path.suffix.lower() == ".zip":
-            return zipfile.Path(self.path, name).read_text(encoding="utf-8-sig")
-        with tarfile.open(self.path) as tar:
-            return tar.extractfile(name).read().decode("utf-8-sig")  # type: ignore[union-attr]
+        with _unpacking(self.path):
+            if self.path.suffix.lower() == ".zip":
+                return zipfile.Path(self.path, name).read_text(encoding="utf-8-sig")
+            with tarfile.open(self.path) as tar:
+                return tar.extractfile(name).read().decode("utf-8-sig")  # type: ignore[union-attr]
 
     def location(self, name: str) -> Location:
         """Where GDAL reads one of the files, with nothing unpacked."""
@@ -64,3 +67,11 @@ class Archive:
             return locate(self.path / name)
         system = "zip" if self.path.suffix.lower() == ".zip" else "tar"
         return locate(f"/vsi{system}/{self.path}/{name.removeprefix('./')}")
+
+
+@contextmanager
+def _unpacking(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise InputError(f"{path} is damaged or cut short. Download it again.") from error

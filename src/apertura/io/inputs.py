@@ -1,5 +1,6 @@
 """From what a user names to frames: rasters, products, archives and one file for each band."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Container, Sequence
@@ -94,10 +95,19 @@ def _product(location: Location) -> Product | None:
         return None
     path = Path(location.target)
     if any(re.search(f"{pattern}$", path.name, re.IGNORECASE) for pattern in READERS):
-        archive, only = Archive.at(path.parent), path.name
-    else:
-        archive, only = Archive.at(path), None
-    return read_product(archive, only) if archive else None
+        return _product_at(path.parent, path.name)
+    return _product_at(path) if path.is_dir() else _packed_product(path, path.stat().st_ctime_ns)
+
+
+def _product_at(path: Path, metadata: str | None = None) -> Product | None:
+    archive = Archive.at(path)
+    return read_product(archive, metadata) if archive else None
+
+
+@functools.lru_cache(8)
+def _packed_product(path: Path, changed_ns: int) -> Product | None:
+    """Cached until the file changes, since listing a compressed tar unpacks all of it."""
+    return _product_at(path)
 
 
 def _unpacked(location: Location) -> Location:
