@@ -66,9 +66,8 @@ def stack_bands(locations: Sequence[Location]) -> list[Location]:
     bands = list(dict.fromkeys(canonical(name or "") for name in names))
     groups = [list(range(len(locations)))]
     if all(names) and 1 < len(bands) < len(locations):
-        if len(frames) * len(bands) != len(locations) or sum(map(len, frames.values())) < len(
-            names
-        ):
+        repeated = sum(map(len, frames.values())) < len(locations)
+        if repeated or len(frames) * len(bands) != len(locations):
             raise InputError(
                 f"The files do not make whole frames of the bands {', '.join(bands)}. Give each "
                 "band once for each frame, in files whose names differ only by the band's."

@@ -91,20 +91,20 @@ def finer_coordinates(
         dims = [dim for dim in own.dims if dim in sides]
         if dims and (own.dtype.kind not in "fiu" or (name in sides and not place.transform)):
             continue
-        turns = own.attrs.get("standard_name", name) in ("lon", "longitude") and own.ndim > 1
+        wraps = own.attrs.get("standard_name", name) in ("lon", "longitude") and own.ndim > 1
         for dim in dims:
-            own = _interpolated(own, dim, sides[dim], enlargement, turns)
+            own = _interpolated(own, dim, sides[dim], enlargement, wraps)
         coords[name] = own
     return coords
 
 
 def _interpolated(
-    values: xarray.Variable, dim: Hashable, count: int, enlargement: float, turns: bool
+    values: xarray.Variable, dim: Hashable, count: int, enlargement: float, wraps: bool
 ) -> xarray.Variable:
     places = xarray.Variable([dim], (np.arange(count) + 0.5) / enlargement - 0.5)
     before = places.astype(int).clip(0, values.sizes[dim] - 2)
     start, end = (values.isel({dim: index.values}).astype(float) for index in (before, before + 1))
-    step = (end - start + 180) % 360 - 180 if turns else end - start
+    step = (end - start + 180) % 360 - 180 if wraps else end - start
     found = (start + step * (places - before)).transpose(*values.dims)
     return xarray.Variable(values.dims, found.data, values.attrs)
 

@@ -82,5 +82,5 @@ def _step(grid: Affine, name: str, first: str) -> complex:
     step = complex(grid.a + grid.e, grid.d - grid.b) / 2
     distortion = abs(complex(grid.a - grid.e, grid.d + grid.b) / step) / 2
     if abs(np.angle(step, deg=True)) > MAX_ROTATION_DEG or distortion > PIXEL_SIZE_TOLERANCE:
-        raise InputError(f"{name} is turned or stretched against {first}. Warp them to one grid.")
+        raise InputError(f"{name} is rotated or stretched against {first}. Warp them to one grid.")
     return step

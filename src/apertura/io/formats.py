@@ -36,7 +36,7 @@ def fitted(profile: Profile, path: Path, cog: bool = False) -> Profile:
         InputError: If the format cannot hold its type, its bands or its orientation.
     """
     driver = driver_of(path, cog)
-    if cog and profile.photo and profile.photo.is_turned:
+    if cog and profile.photo and profile.photo.is_rotated:
         raise InputError("A COG cannot keep this photograph's EXIF orientation. Leave --cog out.")
     if driver not in PICTURE_DTYPES:
         return profile

@@ -78,28 +78,29 @@ class Georeferencing:
         return np.array(xy(self.model, *places, np.full(places.shape[1], height), offset="ul"))
 
     def in_pixels(self, points: NDArray, crs: CRS | None, height: float = 0) -> NDArray:
-        """The inverse of `on_ground`, for points in any CRS, in any turn of the longitudes."""
+        """The inverse of `on_ground`, for points in any CRS, however their longitudes wrap."""
         own = self.model_crs
         xs, ys = points if crs == own else np.array(warp.transform(crs, own, *points))
         with np.errstate(invalid="ignore"):
             if own and own.is_geographic and (self.transform or self.gcps):
-                xs = self._in_own_turn(xs, 2 * np.pi / own.units_factor[1])
+                xs = self._unwrapped(xs, 2 * np.pi / own.units_factor[1])
             return np.array(rowcol(self.model, xs, ys, np.full(len(xs), height), op=np.positive))
 
-    def _in_own_turn(self, longitudes: NDArray, turn: float) -> NDArray:
-        """Move points together by whole turns, to the first that reaches the raster's start."""
+    def _unwrapped(self, longitudes: NDArray, period: float) -> NDArray:
+        """Move longitudes together by whole periods, so that they just reach the raster's start."""
         known = np.isfinite(longitudes)
         if not known.any():
             return longitudes
         if self.transform:
             start, sign = self.transform.c, np.copysign(1, self.transform.a)
         else:
-            start, sign = np.mean([point.x for point in self.gcps]) - turn / 2, 1
+            start, sign = np.mean([point.x for point in self.gcps]) - period / 2, 1
         ahead = sign * (longitudes - start)
-        if np.ptp(ahead[known]) > turn / 2:  # they may lie on both sides of a cut
-            joined = (ahead - ahead[known][0] + turn / 2) % turn + ahead[known][0] - turn / 2
-            ahead = joined if 0 < np.ptp(joined[known]) < turn / 4 else ahead
-        return start + sign * (ahead - turn * (np.ceil(ahead[known].max() / turn) - 1))
+        if np.ptp(ahead[known]) > period / 2:  # they may lie on both sides of the antimeridian
+            cut = ahead[known][0] - period / 2
+            joined = (ahead - cut) % period + cut
+            ahead = joined if 0 < np.ptp(joined[known]) < period / 4 else ahead
+        return start + sign * (ahead - period * (np.ceil(ahead[known].max() / period) - 1))
 
 
 def same_crs(first: Georeferencing, other: Georeferencing) -> bool:

@@ -30,7 +30,7 @@ class Photo:
     xmp: bytes = b""
 
     @property
-    def is_turned(self) -> bool:
+    def is_rotated(self) -> bool:
         return self.exif.get(Base.Orientation, 1) != 1
 
     def with_pixels(self, size: float) -> Self:

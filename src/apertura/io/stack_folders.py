@@ -29,9 +29,8 @@ class StackFolder:
 
     def truth(self, frame: Source) -> tuple[Source, int]:
         """The reference, and how many times finer it is than one of the frames."""
-        truth = open_capture([self.reference], None, masks=MaskFiles(self.reference_masks)).sources[
-            0
-        ]
+        masks = MaskFiles(self.reference_masks)
+        (truth,) = open_capture([self.reference], None, masks=masks).sources
         bands, rows, columns = frame.pixels.shape
         for scale in range(1, 5):
             if truth.pixels.shape == (bands, scale * rows, scale * columns):
