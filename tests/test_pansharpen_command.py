@@ -13,7 +13,7 @@ from helpers import listing, read, soften
 from pairs import coarse_of, colour_ground, pan_of, rms
 from rasters import UTM, landsat, save, sentinel2
 
-from apertura import pansharpen
+from apertura import InputError, pansharpen
 from apertura.pipeline import band_solver
 from apertura.pipeline.tile_store import TileStore
 
@@ -207,6 +207,12 @@ def test_the_space_that_is_needed_counts_the_coarse_bands(sharpen, monkeypatch):
     free = SimpleNamespace(free=2 * 7 * PAN.size)  # room for two bands' tiles and output
     monkeypatch.setattr(shutil, "disk_usage", lambda folder: free)
     assert "Free some space" in sharpen("pan.tif", "colour.tif")[2]
+
+
+def test_the_limit_in_memory_counts_the_coarse_bands_on_the_fine_grid():
+    fine, coarse = (np.broadcast_to(0, s) for s in ((20_000, 20_000), (3, 5_000, 5_000)))
+    with pytest.raises(InputError, match="1,200,000,000 values"):
+        pansharpen(fine, coarse, method="wiener")
 
 
 def test_evaluate_scores_a_pair_by_walds_protocol(run):
