@@ -8,15 +8,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
+import rioxarray
 import torch
 from affine import Affine
 from distributed import LocalCluster
 from helpers import listing, read, soften, stack_of
 from PIL import Image, ImageOps
-from rasters import RPCS, UTM, save, sentinel2, served, vrt
+from rasterio.errors import RasterioIOError
+from rasters import GCPS, RPCS, UTM, save, sentinel2, served, vrt
 from slanted import squares
 
 import apertura
+from apertura.io import geotiff
+from apertura.io.rasters import RasterPixels
 from apertura.model.validation import as_sources
 from apertura.networks.network import Network
 from apertura.pipeline import cluster
@@ -163,6 +167,70 @@ def test_a_file_that_appears_mid_job_is_kept_and_so_is_the_work(restore, monkeyp
     assert json.loads(restore("a.tif", "--overwrite", "--json")[1])["resumed_tiles"] == 1
 
 
+@pytest.fixture
+def many_tiles(soft, terrain, monkeypatch):
+    """An image of many tiles, and of 16 blocks."""
+    monkeypatch.setattr(Method, "core_px", 1)
+    monkeypatch.setattr(geotiff, "TILE_PX", 64)
+    monkeypatch.setattr(geotiff, "BLOCK_PX", 64)
+    return save("b.tif", soften(terrain, 0.7).astype("float32"), **UTM)
+
+
+def test_blocks_are_written_while_tiles_are_solved(restore, many_tiles, monkeypatch):
+    write, tiles = geotiff.RasterWriter.write, []
+
+    def counted(*arguments):
+        tiles.append(len(list(Path().glob("out.tif.unfinished/*.tile"))))
+        write(*arguments)
+
+    monkeypatch.setattr(geotiff.RasterWriter, "write", counted)
+    assert restore(many_tiles, "--uncertainty", "errors.tif")[0] == 0
+    assert min(filter(None, tiles)) < tiles[-1]
+    whole = apertura.restore([read(many_tiles)], psfs="psf.tif", method="wiener", uncertainty=True)
+    np.testing.assert_array_equal(read("out.tif"), whole.image)
+    np.testing.assert_array_equal(read("errors.tif"), whole.uncertainty)
+
+
+def test_an_input_that_fails_mid_job_costs_no_finished_tile(restore, many_tiles, monkeypatch):
+    def unreachable(*_):
+        raise RasterioIOError("the connection was lost")
+
+    with monkeypatch.context() as outage:
+        meanwhile(
+            monkeypatch, lambda: outage.setattr(RasterPixels, "_dataset", property(unreachable))
+        )
+        assert "Cannot read b.tif" in restore(many_tiles, "--uncertainty", "errors.tif")[2]
+    assert {path.name for path in Path().glob("[eo]*")} == {"out.tif.unfinished"}
+    again = restore(many_tiles, "--uncertainty", "errors.tif", "--dtype", "float64", "--json")
+    assert json.loads(again[1])["resumed_tiles"] >= 1
+
+
+def test_nodata_becomes_a_pngs_alpha(restore, soft):
+    soft[:, :9] = 0
+    assert restore(save("b.tif", soft, nodata=0), "--scale", 2, output="out.png")[0] == 0
+    np.testing.assert_array_equal(read("out.png")[1], 255 * (soft[0] > 0).repeat(2, 0).repeat(2, 1))
+
+
+@pytest.mark.parametrize("place", [UTM, {"gcps": GCPS, "crs": "EPSG:4326"}, {"rpcs": RPCS}])
+def test_the_tags_that_come_last_move_nothing(restore, soft, place):
+    assert restore(save("b.tif", soft, tags={"AREA_OR_POINT": "Point"}, **place))[0] == 0
+    with rasterio.open("b.tif") as given, rasterio.open("out.tif") as out:
+        assert (out.transform, out.rpcs) == (given.transform, given.rpcs)
+        assert [(p.row, p.x) for p in out.gcps[0]] == [(p.row, p.x) for p in given.gcps[0]]
+        assert out.tags()["APERTURA_VERDICT"] == out.tags(1)["APERTURA_VERDICT"]
+
+
+def test_lazy_standard_errors_have_the_scale_but_not_the_offset(soft):
+    with rasterio.open("a.tif", "r+") as dataset:
+        dataset.scales, dataset.offsets = [1e-4], [-0.1]
+    frame = rioxarray.open_rasterio("a.tif")
+    result = apertura.restore(frame, psfs="psf.tif", method="wiener", uncertainty=True)
+    for array, offset in ((result.image, -0.1), (result.uncertainty, 0)):
+        array.rio.to_raster("out.tif")
+        with rasterio.open("out.tif") as out:
+            assert (out.scales, out.offsets) == ((1e-4,), (offset,))
+
+
 def test_a_second_job_leaves_the_tiles_of_the_first(restore, monkeypatch):
     second = []
     meanwhile(monkeypatch, lambda: second.extend(restore("a.tif", "--scale", 2)))
@@ -225,6 +293,20 @@ def test_gamma_is_undone_from_a_bands_offset(run):
         for words in (["linear.tif"], ["coded.tif", "--gamma", 2.2])
     )
     assert coded == pytest.approx(plain, rel=0.003)
+
+
+def test_the_mtf_of_bands_beyond_an_alpha_band(run):
+    narrow, wide = (soften(squares(0.5, 0.5, 1)[None], sigma, noise=0.001) for sigma in (0, 1.5))
+    save("a.tif", np.vstack([narrow, 0 * wide + 1, wide]), labels=["gray", "alpha", "undefined"])
+    save("wide.tif", wide)
+
+    def measured(*words):
+        return run("mtf", *words, "--roi", "30:62,62:86", "--json")
+
+    third, alone = (json.loads(measured(*w)[1]) for w in (["a.tif", "--band", 3], ["wide.tif"]))
+    assert third["edges"][0]["mtf50"] == alone["edges"][0]["mtf50"]
+    assert measured("a.tif", "--band", "all")[0] == 0
+    assert "Choose from 1, 3" in measured("a.tif", "--band", 2)[2]
 
 
 def test_tiles_shrink_as_bands_get_many(terrain):

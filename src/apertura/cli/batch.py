@@ -16,7 +16,7 @@ from apertura.errors import InputError, VerdictError
 from apertura.io.locations import Location, locate
 from apertura.io.masks import MaskFiles
 from apertura.outputs import check_outputs
-from apertura.pipeline.jobs import Job, is_done
+from apertura.pipeline.jobs import Job, finished_outputs, is_done
 from apertura.progress import tracked
 
 EXIT_CODES = {"failed": 2, "withheld": 3}
@@ -55,8 +55,9 @@ def restore_each(
                 if not overwrite and is_done(opened):
                     record["status"] = "skipped"
                 else:
-                    check_outputs(job.outputs, [], overwrite)
-                    result = run_job(opened, solve and nullcontext(solve))
+                    kept = [] if overwrite else finished_outputs(opened)
+                    check_outputs([path for path in job.outputs if path not in kept], [], overwrite)
+                    result = run_job(replace(opened, kept=kept), solve and nullcontext(solve))
                     record |= {"status": "written", **job_record(job, result)}
             except InputError as error:
                 status = "withheld" if isinstance(error, VerdictError) else "failed"
