@@ -3,7 +3,14 @@ import pytest
 from skimage import data
 from slanted import CORE, SHAPES, System, airy, gaussian, noisy, obscured, star_field
 
-from apertura import InputError, estimate_psf, measure_line, measure_lines, measure_points
+from apertura import (
+    InputError,
+    bayer_planes,
+    estimate_psf,
+    measure_line,
+    measure_lines,
+    measure_points,
+)
 
 CAMERA = System(obscured(0.8, 0.3))
 NYQUIST = CAMERA.figures()["mtf_nyquist"]
@@ -112,6 +119,24 @@ def test_saturated_stars_and_hot_pixels_are_left_out():
 def test_bad_points_are_refused_with_their_cause(image, cause):
     with pytest.raises(InputError, match=cause):
         measure_points(image)
+
+
+@pytest.mark.parametrize(
+    ("band", "sigma", "remedy"), [(1, 0.5, "edge, or the mosaic's green"), (2, 0.3, r"edge\.")]
+)
+def test_stars_too_sharp_for_a_colour_of_a_mosaic_are_refused(band, sigma, remedy):
+    planes = bayer_planes(counted(star_field(gaussian(sigma), 20, 240)), "RGGB")
+    with pytest.raises(InputError, match=f"too sharp.*{remedy}"):
+        measure_points(planes, band=band)
+
+
+@pytest.mark.parametrize(("band", "sigma"), [(1, 0.8), (2, 0.5)])
+def test_softer_stars_are_measured_in_a_colour_of_a_mosaic(band, sigma):
+    planes = bayer_planes(counted(star_field(gaussian(sigma), 20, 240)), "RGGB")
+    truth = System(gaussian(sigma), 0).figures()
+    points = measure_points(planes, band=band)
+    assert holds(points, truth["mtf_nyquist"])
+    assert points.mtf50 == pytest.approx(truth["mtf50"], rel=0.03)
 
 
 def test_the_blind_psf_of_a_star_field_comes_from_its_stars():

@@ -26,6 +26,7 @@ MAX_FITTED_PIXELS = 40_000  # about 90 sharp points, the brightest
 ZONE_PIXELS = 10_000
 MIN_USABLE_SHARE = 0.05  # of the peaks: among fewer, the survivors are blends too
 MAX_SCATTER, MIN_COMPARED = 0.2, 5  # fewer points differ that much by their phases alone
+MAX_MOSAIC_SHARE = 0.6  # of the pixels: a Bayer mosaic's green has a half, and its red a quarter
 UNLIKE, ELSEWHERE = "not of the others' shape", "in another zone"
 REFUSALS = {
     stars.SATURATED: "The points are saturated, which flattens their peaks. Use fainter ones, or a "
@@ -140,9 +141,10 @@ def _measured(found: Stars, cutoff: float | None, max_pixels: int) -> Points:
     usable = usable[: max(max_pixels // (2 * radius_px + 1) ** 2, 8)]
     with one_blas_thread():
         fit = fit_points(*found.squares(usable), found.sigma_px, found.noise)
-        if len(usable) >= MIN_COMPARED and fit.scatter > MAX_SCATTER:
-            raise InputError(REFUSALS[UNLIKE])
         along, across, mean = map(summarise, _curves(fit))
+    _check_sampling(mean, found.valid_share(usable))
+    if len(usable) >= MIN_COMPARED and fit.scatter > MAX_SCATTER:
+        raise InputError(REFUSALS[UNLIKE])
     faults[usable[~fit.kept]] = UNLIKE
     faulty = faults != ""
     return Points(
@@ -155,6 +157,21 @@ def _measured(found: Stars, cutoff: float | None, max_pixels: int) -> Points:
         fit=fit,
         found=found,
     )
+
+
+def _check_sampling(response: Response, valid_share: float) -> None:
+    """Refuse points whose MTF50 lies above the Nyquist frequency of a mosaic's colour plane.
+
+    Such a point lights too few of that plane's pixels to tell its position from its shape. The fit
+    then reads too sharp, with intervals that do not show it.
+    """
+    nyquist = 0.5 * valid_share**0.5
+    if valid_share <= MAX_MOSAIC_SHARE and not response.mtf50 <= nyquist:
+        green = ", or the mosaic's green" if valid_share < 0.5 else ""
+        raise InputError(
+            f"The points are too sharp to be fitted from {valid_share:.0%} of the pixels, as in "
+            f"one colour of a raw mosaic. Measure a slanted edge{green}."
+        )
 
 
 def _curves(fit: PointFit) -> list[CurveSamples]:

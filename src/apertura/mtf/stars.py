@@ -43,6 +43,11 @@ class Stars:
     def radius_px(self) -> int:
         return _radius_px(self.sigma_px)
 
+    def valid_share(self, chosen: NDArray) -> float:
+        """Return the share of the 4 x 4 pixels at a typical chosen peak that are not missing."""
+        cores = cutouts(self.excess, self.places[chosen], 2, np.nan)[:, 1:, 1:]
+        return float(np.median(np.mean(~np.isnan(cores), (1, 2))))
+
     def squares(self, chosen: NDArray) -> tuple[NDArray, NDArray]:
         """Return the pixels around the chosen peaks, less their own skies, and those skies' errors.
 
