@@ -64,6 +64,15 @@ def test_strips_change_no_frame(scene, capture, monkeypatch):
         assert np.mean(frame != whole) < 1e-3  # a value on the verge may round either way
 
 
+def test_strips_change_no_detector_noise_and_its_sigma_is_as_recorded(scene, monkeypatch):
+    sensor = {"exposure_ms": 1, "read_noise_e": 20}
+    optics = instrument(channel(circle(150), bandwidth_nm=20, radiometry=sensor))
+    whole, clean = (simulate(scene * 1.0, optics=optics, noise_sigma=s) for s in (None, 0))
+    assert np.std(whole.frames[0] - clean.frames[0]) == pytest.approx(whole.noise_sigma, rel=0.001)
+    monkeypatch.setattr("apertura.model.detector.strips", lambda n, _: [slice(9), slice(9, n)])
+    np.testing.assert_array_equal(simulate(scene * 1.0, optics=optics).frames[0], whole.frames[0])
+
+
 def test_seed_decides_everything_and_noise_is_as_recorded(scene):
     first, again, other = (simulate(scene * 9.0, optics="hwang2023", seed=s) for s in (1, 1, 2))
     clean = simulate(scene * 9.0, optics="hwang2023", seed=1, noise_sigma=0)
@@ -76,6 +85,8 @@ def test_seed_decides_everything_and_noise_is_as_recorded(scene):
     ("scene", "options", "message"),
     [
         (np.full((50, 50), np.nan), {}, "missing pixels"),
+        (np.ma.masked_equal(np.eye(50, dtype="u1"), 1), {}, "missing pixels"),
+        (np.where(np.eye(50), -3.4e38, 1), {}, "missing pixels"),
         (np.ones((3, 50)), {}, "at least 5 px"),
         (np.ones((50, 50)), {"noise_sigma": -1}, "noise"),
         (np.ones((50, 50)), {"size_error": 2}, "at most 0.5"),

@@ -102,8 +102,10 @@ def simulate(
     if not 1 <= oversampling <= 1000:
         raise InputError(f"The oversampling is {oversampling}. Make it from 1 to 1000.")
     pixels = _cropped(as_bands(scene, "The scene"), instrument, scale * oversampling)
-    values = with_nans(pixels, np.result_type(pixels, np.float32).type)
-    if np.isnan(values).any():
+    precision = np.result_type(pixels, np.float32).type
+    masked, pixels = np.ma.is_masked(pixels), np.ma.getdata(pixels)
+    extremes = with_nans(np.array([pixels.min(), pixels.max()]), precision)
+    if masked or np.isnan(extremes).any():
         raise InputError("The scene has missing pixels. Crop it to a part that has none.")
 
     rng = np.random.default_rng(seed)
@@ -113,7 +115,7 @@ def simulate(
         tuple(rng.uniform(1 - size_error, 1 + size_error, c.size_count).tolist()) for c in channels
     ]
     sizes = [sizes[telescope] for telescope in instrument.telescopes]
-    level = 1 if pixels.dtype == np.uint8 else float(np.ptp(values)) / 255
+    level = 1 if pixels.dtype == np.uint8 else float(np.ptp(extremes)) / 255
     drawn_sigma = level * math.sqrt(rng.uniform(0, MAX_NOISE_VARIANCE))
     physical = noise_sigma is None and channels[0].radiometry
     noise_sigma = drawn_sigma if noise_sigma is None else noise_sigma
@@ -123,15 +125,14 @@ def simulate(
     drawn = zip(channels, instrument.responses, gsds, sizes, shifts_px, strict=True)
     for channel, response, gsd, size, shift in drawn:
         blur = OpticalBlur(channel, pixel_px=round(gsd * scale * oversampling, 9), size=size)
-        frame = expose(_through(response, values), blur, shift * oversampling)
+        frame = expose(_through(response, pixels), blur, shift * oversampling)
         if physical:
-            shares = add_detector_noise(rng, frame / full_scale, channel, lighting or Lighting())
-            noise = full_scale * shares - frame
-            variances += [np.mean(noise**2)] * (gsd == 1)
-            frame += noise
+            variance = add_detector_noise(rng, frame, full_scale, channel, lighting or Lighting())
+            variances += [variance] * (gsd == 1)
         frames.append(_read_out(rng, frame, 0 if physical else noise_sigma, dtype))
         del frame  # for the next one to reuse its memory
     noise_sigma = math.sqrt(np.mean(variances)) if physical else noise_sigma
+    values = pixels.astype(precision)  # only now that the spectra, which are as large, are freed
     truth = area_downsample(values, oversampling) if oversampling > 1 else values
     truth = truth.astype(np.float32, copy=False)
     return Simulation(frames, truth, shifts_px, sizes, noise_sigma, oversampling)
@@ -149,7 +150,11 @@ def least_oversampling(instrument: Instrument, scale: float) -> int:
 
 def _through(response: tuple[float, ...] | None, scene: NDArray) -> NDArray:
     """The scene's bands as a channel takes them: all of them, or their one weighted mean."""
-    return np.tensordot(np.array([response], scene.dtype), scene, 1) if response else scene
+    if not response:
+        return scene
+    return np.einsum("b,brc->rc", np.array(response, np.result_type(scene, np.float32)), scene)[
+        None
+    ]
 
 
 def _read_out(rng: Generator, frame: NDArray, noise_sigma: float, dtype: str) -> NDArray:

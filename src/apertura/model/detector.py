@@ -1,5 +1,6 @@
 """Radiometry: the electrons that a pixel collects from sunlit ground, and their noise."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import constants
 
+from apertura.data.arrays import strips
 from apertura.errors import InputError
 from apertura.optics.instrument import Channel
 
@@ -69,13 +71,30 @@ def signal_to_noise(channel: Channel, lighting: Lighting) -> float:
 
 
 def add_detector_noise(
-    rng: Generator, image: NDArray, channel: Channel, lighting: Lighting
-) -> NDArray:
-    """Add shot noise, clip at the full well, and add read noise.
+    rng: Generator, frame: NDArray, full_scale: float, channel: Channel, lighting: Lighting
+) -> float:
+    """Add shot noise, clip at the full well, and add read noise, all in place.
 
-    The image and the result are `(bands, rows, columns)`, in units where full scale is 1.
+    Args:
+        rng: Draws the noise.
+        frame: `(bands, rows, columns)`, in floating point.
+        full_scale: The value in the frame that `lighting` stands for.
+        channel: It must have radiometry.
+        lighting: The ground's reflectance and the sun's height.
+
+    Returns:
+        The mean squared change of the frame's values.
     """
     assert channel.radiometry
-    full_scale = electrons(channel, lighting)[:, None, None]
-    counts = np.minimum(rng.poisson(image.clip(0) * full_scale), channel.radiometry.full_well_e)
-    return (counts + rng.normal(0, channel.radiometry.read_noise_e, counts.shape)) / full_scale
+    gains = np.broadcast_to(electrons(channel, lighting) / full_scale, len(frame))  # e- per unit
+    places = list(itertools.product(range(len(frame)), strips(*frame.shape[1:])))
+    # All the shot noise is drawn first, so that a seed's noise does not depend on the strips.
+    counts, squares = np.empty_like(frame), 0.0
+    for band, rows in places:
+        counts[band, rows] = rng.poisson(frame[band, rows].clip(0) * gains[band])
+    for band, rows in places:
+        held = np.minimum(counts[band, rows], channel.radiometry.full_well_e)
+        noisy = rng.normal(held, channel.radiometry.read_noise_e) / gains[band]
+        squares += np.sum((noisy - frame[band, rows]) ** 2)
+        frame[band, rows] = noisy
+    return squares / frame.size

@@ -21,20 +21,21 @@ def expose(scene: NDArray, blur: Blur, shift_px: NDArray, mirrored_px: int = 64)
     save memory it goes along one axis at a time, in strips and in place.
 
     Args:
-        scene: `(bands, rows, columns)`, in floating point.
+        scene: `(bands, rows, columns)`, of any real dtype.
         blur: On the scene's grid. Its `pixel_px` is the side of the frame's pixel.
         shift_px: (dy, dx) in the scene's pixels. Positive moves content down or right.
         mirrored_px: How far the scene is mirrored beyond its borders.
 
     Returns:
-        `(bands, rows / pixel_px, columns / pixel_px)`.
+        `(bands, rows / pixel_px, columns / pixel_px)`, in floating point.
     """
     decimation = int(blur.pixel_px) if blur.pixel_px % 1 == 0 else 1
     bands, rows, columns = scene.shape
     before = decimation * math.ceil((mirrored_px + abs(shift_px).max()) / decimation)
     down, across = (_mirrored(length, before, decimation) for length in (rows, columns))
     fy, fx = frequencies((len(down), len(across)))
-    shift, level = torch.tensor(shift_px).float(), scene.mean((1, 2), keepdims=True)
+    shift = torch.tensor(shift_px).float()
+    level = scene.mean((1, 2), np.result_type(scene, np.float32), keepdims=True)
 
     spectra = np.empty((bands, rows, fx.size), np.complex64)
     for strip in strips(rows, bands * len(across)):
