@@ -3,12 +3,12 @@ import pytest
 from helpers import read
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate, ndimage, special
+from scipy import integrate, ndimage, signal, special
 from skimage import data
 from slanted import SHAPES, System, gaussian, noisy, squares
 
 from apertura import InputError, measure_edge, measure_edges
-from apertura.mtf import search
+from apertura.mtf import peaks, search
 
 EDGE, TRUTH = System().image(), System().figures()
 Y, X = np.mgrid[:64, :64] / 64 - 0.5
@@ -158,6 +158,18 @@ def test_search_finds_the_edges_and_tells_the_directions_apart(block_px, monkeyp
 def test_search_of_an_image_with_no_edge_says_so():
     with pytest.raises(InputError, match="texture"):
         measure_edges(data.gravel()[:200, :200])
+
+
+@pytest.mark.parametrize("sigma", [0.1, 1, 3])
+def test_peaks_are_those_that_scipy_finds(sigma):
+    noise = np.random.default_rng(0).normal(size=(100, 40))
+    for curve in abs(ndimage.gaussian_filter1d(noise, sigma)):
+        _, found = signal.find_peaks(curve, height=0.25 * curve.max(), prominence=0)
+        distinct = found["prominences"] > 0.6 * found["peak_heights"]
+        assert peaks.distinct_peaks(curve) == distinct.sum()
+        padded = np.pad(curve, 1)
+        width = signal.peak_widths(padded, [padded.argmax()])[0][0]
+        assert peaks.half_height_width(padded, padded.argmax()) == pytest.approx(width)
 
 
 def test_burns_edge(real_data):

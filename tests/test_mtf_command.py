@@ -90,12 +90,14 @@ def test_collections_holes_heights_and_open_rings(measure):
     assert 0 < abs(holed["mtf50"] - box["mtf50"]) < 0.01
 
 
-def test_measuring_does_not_import_pytorch(measure):
+def test_measuring_imports_no_slow_library_that_it_can_do_without(measure):
     Path("a.geojson").write_text(geojson())
     command = [sys.executable, "-X", "importtime", "-m", "apertura", "mtf", "target.tif"]
     done = subprocess.run([*command, "--roi", "a.geojson"], capture_output=True, text=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert (done.returncode, "scipy" in imported, "torch" in imported) == (0, True, False)
+    assert (done.returncode, "scipy" in imported) == (0, True)
+    slow = ("torch", "matplotlib", "scipy.stats", "scipy.signal")
+    assert not [name for name in imported if name.startswith(slow)]
 
 
 def test_search_writes_the_table_the_curves_and_the_figure(run, measure):

@@ -124,13 +124,14 @@ def mtf(
 
 
 def _design(optics: str | None, channel: str | None, bands: int) -> "Channel | None":
-    from apertura.mtf.design import choose_channel
-    from apertura.optics.instrument import load_instrument
-
     if not optics:
         if channel:
             raise InputError("A channel is part of an instrument. Give that with --optics.")
         return None
+
+    from apertura.mtf.design import choose_channel
+    from apertura.optics.instrument import load_instrument
+
     return choose_channel(load_instrument(optics), channel, bands)
 
 

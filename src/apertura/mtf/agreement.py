@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, stats
+from scipy import optimize
 
 from apertura.mtf.edge import Edge
+from apertura.mtf.noise import robust_sigma
 
 OUTLIER_SIGMAS = 3.0
 # The least and greatest standard deviation that one camera's edges have beside their own errors:
@@ -115,8 +116,7 @@ def objection(found: int, agreeing: int, agreeing_across: int, name: str) -> str
 def _excess(figures: NDArray) -> float:
     """A robust variance between the edges, beyond their own. `figures` is `(edges, 3)`."""
     values, low, high = figures.T
-    deviation = stats.median_abs_deviation(values, scale="normal")
-    return float(deviation**2 - (np.median(high - low) / (2 * 1.96)) ** 2)
+    return float(robust_sigma(values) ** 2 - (np.median(high - low) / (2 * 1.96)) ** 2)
 
 
 def _far_from_median(figures: NDArray, spread: tuple[float, float]) -> NDArray:

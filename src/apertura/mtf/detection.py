@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import NDArray
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from apertura.data.arrays import nearest_filled
 from apertura.mtf.edge_curve import EdgeCurve
 from apertura.mtf.gradients import smoothed_gradient, structure_tensor
+from apertura.mtf.peaks import half_height_width
 
 SMOOTHING_PX = 1.2
 BACKGROUND_PX = 8.0  # the sigma of the local mean above which a line stands
@@ -122,8 +123,7 @@ def _ridge_half_width(distance: NDArray, heights: NDArray) -> tuple[float, NDArr
     peak = 1 + np.where(abs(distances) <= 3, means[1:-1], -np.inf).argmax()
     if means[peak] <= 0:
         return SMOOTHING_PX, means
-    extent = (means[[peak]], np.zeros(1, np.intp), np.full(1, len(means) - 1, np.intp))
-    return signal.peak_widths(means, [peak], 0.5, extent)[0][0] / 2, means
+    return half_height_width(means, int(peak)) / 2, means
 
 
 def _fit_to_ridge(

@@ -7,11 +7,12 @@ ground, and would be read as a sharper camera.
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from apertura.errors import InputError
 from apertura.mtf.binning import bin_profile
 from apertura.mtf.detection import EdgeDetection
+from apertura.mtf.peaks import distinct_peaks
 from apertura.mtf.profile import EdgeProfile
 
 MIN_STEP_SHARE = 0.3  # of a profile's range: less is a line
@@ -32,7 +33,7 @@ def check_one_step(detection: EdgeDetection, means: NDArray) -> None:
             "one edge, or measure a thin line with --target line."
         )
     slopes = ndimage.gaussian_filter1d(detection.ridge, max(0.3 * detection.sigma_px, 0.1))
-    if _distinct_peaks(abs(slopes)) > 1:
+    if distinct_peaks(abs(slopes)) > 1:
         raise InputError(
             "The region holds two edges or more, as where a kerb or a shadow runs along one. "
             "Narrow it to one, with plain sides."
@@ -47,7 +48,7 @@ def check_one_line(detection: EdgeDetection, means: NDArray) -> None:
         raise InputError(
             "The region holds an edge, not a line between like sides. Use --target edge."
         )
-    if _distinct_peaks(np.maximum(means - high, 0)) > 1:
+    if distinct_peaks(np.maximum(means - high, 0)) > 1:
         raise InputError("The region holds two lines or more. Narrow it to one, with plain sides.")
 
 
@@ -83,11 +84,6 @@ def check_possible(mtf_nyquist: float) -> None:
             "The edge has more contrast at Nyquist than across its whole step, as it would "
             f"between a kerb and a shadow. Choose a plain step. {CHART}"
         )
-
-
-def _distinct_peaks(curve: NDArray) -> int:
-    _, peaks = signal.find_peaks(curve, height=0.25 * curve.max(), prominence=0)
-    return int(np.sum(peaks["prominences"] > 0.6 * peaks["peak_heights"]))
 
 
 def _largest_fall(

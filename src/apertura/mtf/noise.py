@@ -6,9 +6,14 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import sparse, special
 
 MAX_CORRELATION = 0.85
+
+
+def robust_sigma(values: NDArray) -> float:
+    """Return the median absolute deviation, scaled to a Gaussian's standard deviation."""
+    return float(np.median(abs(values - np.median(values))) / special.ndtri(0.75))
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, spatial, stats
+from scipy import ndimage, spatial
 from skimage import transform
 
 from apertura.data.arrays import blocks_of, nearest_filled
+from apertura.mtf.noise import robust_sigma
 
 SKY_BLOCK_PX = 64
 DETECTED_SIGMAS, USED_SIGMAS = 5, 12  # of the smoothed sky's noise
@@ -163,7 +164,7 @@ def _deviation(image: NDArray) -> float:
     """A robust standard deviation, which is never under a ten-thousandth of the image's range."""
     sample = image[~np.isnan(image)]
     sample = sample[:: 2 * (len(sample) // 200_000) + 1]
-    return max(stats.median_abs_deviation(sample, scale="normal") if len(sample) else 0, 1e-4)
+    return max(robust_sigma(sample) if len(sample) else 0, 1e-4)
 
 
 def _peaks(smooth: NDArray, sigma_px: float) -> tuple[NDArray, NDArray]:
