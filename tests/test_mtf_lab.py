@@ -90,6 +90,15 @@ def test_the_design_lies_on_the_curve_that_it_made(measure):
     np.testing.assert_allclose(*curves.T, atol=0.005)
 
 
+def test_a_pan_frame_is_laid_beside_its_own_channel_of_a_colour_instrument(run, measure):
+    colour = 'shares_optics_with = "channel1"\npixel_pitch_um = 22\nwavelength_nm = [560, 550, 540]'
+    Path("design.toml").write_text(f"{DESIGN}bandwidth_nm = 30\n[[channel]]\n{colour}")
+    options = ["--optics", "design.toml", "--channel"]
+    (group,) = measure(System(airy(1.2)).image()[None], *options, 1)["combined"].values()
+    assert group["design_mtf_nyquist"] == pytest.approx(group["mtf_nyquist"], abs=0.003)
+    assert "3 wavelengths" in run("mtf", "in.tif", *options, 2)[2]
+
+
 def test_a_line_gives_a_report_and_a_psf(measure):
     options = ["--target", "line", "--width-px", 1.2, "--report", "a.html", "--psf", "psf.tif"]
     (line,) = measure(noisy(SYSTEMS[0].line(1.2), 500)[None], *options)["edges"]

@@ -15,7 +15,6 @@ MAX_DIRECTIONS = 8
 
 def choose_channel(instrument: Instrument, name: str | None, bands: int) -> Channel:
     """Return the channel of this name or number, or the only one, for an image of so many bands."""
-    instrument.check_bands(bands, "The image")
     names = [known.lower() for known in instrument.channel_names]
     if name is None and len(names) > 1:
         raise InputError(
@@ -25,7 +24,9 @@ def choose_channel(instrument: Instrument, name: str | None, bands: int) -> Chan
     numbers = [str(number + 1) for number in range(len(names))]
     for known in (names, numbers):
         if (wanted := (name or "1").strip().lower()) in known:
-            return instrument.channels[known.index(wanted)]
+            index = known.index(wanted)
+            instrument.subset([index]).check_bands(bands, "The image")
+            return instrument.channels[index]
     raise InputError(f"The instrument has no channel '{name}'. {suggestion(wanted, names)}")
 
 
