@@ -8,7 +8,7 @@ from helpers import channel, circle, instrument, psnr, read, write
 from scipy import special, stats
 from skimage import data
 
-from apertura import InputError, Lighting, load_instrument, restore, simulate
+from apertura import InputError, Lighting, load_instrument, restore, similarity, simulate
 from apertura.evaluation.statistics import Difference
 from apertura.metrics import giqe
 from apertura.model.detector import electrons, signal_to_noise
@@ -26,6 +26,14 @@ def test_the_interval_is_students_paired_one():
     first, second = np.random.default_rng(0).normal(size=(2, 9))
     expected = stats.ttest_rel(first, second).confidence_interval()
     assert Difference.of(first, second).interval == pytest.approx(tuple(expected))
+
+
+def test_similarity_takes_its_limits_in_rising_order(ground):
+    truth = ground[:, :40, :40] / 2
+    assert similarity(truth + 10, truth, np.array([0, 1000])).psnr_db == pytest.approx(40)
+    for limits in ((255, 0), (0, np.nan), 255):
+        with pytest.raises(InputError, match="black, and then white"):
+            similarity(truth, truth, limits)
 
 
 def test_candidates_are_scored_on_the_same_seeded_captures(run, images):

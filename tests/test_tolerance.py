@@ -100,6 +100,7 @@ def test_a_shared_mirror_changes_for_all_its_channels_and_keeps_its_random_error
         (PHASED, "array.altitude_km=1,2", "whole instrument"),
         (PHASED, "pupil.4.piston_nm=0,1", "pupil has no number 4. Choose from 1 to 3"),
         (PHASED, "jitter_rms_px.1=0,1", "has no number 1"),
+        (PHASED, "zernike_nm.defocus.2=0,1", "has no number 2"),
         (PHASED, "pupil.piston_nm=0,1", "only where it differs"),
         ("telescope", "pupil.1.tip_urad=0,1", "only where it differs"),
         (PHASED, "pupil.width_mm=1,2", "unknown key 'width_mm'"),

@@ -78,8 +78,13 @@ def similarity(
         The three measures, over all bands and pixels.
 
     Raises:
-        InputError: If the shapes differ, a side is under 7 px, or pixels are missing.
+        InputError: If the shapes differ, a side is under 7 px, pixels are missing, or the limits
+            are not two numbers in rising order.
     """
+    if limits is not None:
+        if np.shape(limits) != (2,) or not -np.inf < limits[0] <= limits[1] < np.inf:
+            raise InputError(f"The limits are {limits}. Give two numbers: black, and then white.")
+        limits = float(limits[0]), float(limits[1])
     return Truth(as_bands(truth, "The truth"), limits).similarity(as_bands(image, "The image"))
 
 

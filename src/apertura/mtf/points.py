@@ -116,7 +116,7 @@ def points_of(image: NDArray, brightness: Brightness) -> Points:
     """Do `measure_points` on a `(bands, rows, columns)` image, with options already checked."""
     if image[0].size > MAX_IMAGE_PIXELS:
         raise InputError(
-            f"The image has over {MAX_IMAGE_PIXELS:,} pixels. Choose a part with --roi."
+            f"The image has over {MAX_IMAGE_PIXELS:,} pixels. Mark parts of it with --roi."
         )
     bands = brightness.bands(image)
     found = find_stars(brightness.plane(image), saturated_pixels(bands))

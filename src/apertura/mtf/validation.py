@@ -21,7 +21,8 @@ MAX_SAMPLE_GAP_PX = 0.5
 def check_size(shape: tuple[int, ...]) -> None:
     if math.prod(shape) > MAX_REGION_PIXELS:
         raise InputError(
-            f"The region has over {MAX_REGION_PIXELS:,} pixels. Choose a box around one edge."
+            f"The region has over {MAX_REGION_PIXELS:,} pixels. Choose a box around one edge or "
+            "line, or several smaller boxes of points."
         )
 
 

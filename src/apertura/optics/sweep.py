@@ -109,7 +109,7 @@ class Sweep:
     ) -> Instrument:
         table = design.model_dump(mode="json", by_alias=True)
         if path[0] == "zernike_nm":  # which is stored by number
-            path = [path[0], f"z{zernike.NOLL_INDICES[path[-1]]}"]
+            path = [f"z{zernike.NOLL_INDICES[p]}" if p in zernike.NOLL_INDICES else p for p in path]
         holds_random = path[0] != "wavefront_rms_nm"
         owners = [table] if path[0] == "altitude_km" else [table["channel"][i] for i in channels]
         try:
