@@ -12,6 +12,7 @@ from apertura.outputs import check_outputs, staged
 
 if TYPE_CHECKING:
     from apertura.evaluation.trial import Candidate, Conditions
+    from apertura.io.stack_folders import StackFolder
     from apertura.optics.instrument import Instrument
     from apertura.optics.sweep import Sweep
 
@@ -96,7 +97,7 @@ def evaluate(
         if optics or plot or swept:
             raise InputError(f"{folder} holds real stacks. Leave --optics, --sweep and --plot out.")
         with console_output(quiet, as_json):
-            _score_stacks(stacks, {one.label: one.method for one in candidates}, as_json)
+            _score_stacks(stacks, candidates, as_json)
         return
     lighting = Lighting(reflectance, sun_elevation_deg)
     conditions = Conditions(seed, scale, size_error, blind, lighting)
@@ -149,11 +150,13 @@ def _record(
     return record
 
 
-def _score_stacks(stacks: list[Any], methods: dict[str, Any], as_json: bool) -> None:
+def _score_stacks(
+    stacks: "list[StackFolder]", candidates: "list[Candidate]", as_json: bool
+) -> None:
     from apertura.evaluation.stacks import score_stacks
 
-    record = score_stacks(stacks, methods)
+    record = score_stacks(stacks, {one.label: one.method for one in candidates})
     if as_json:
         print(as_json_text(record))
         return
-    score_tables.print_stacks(record, len(stacks))
+    score_tables.print_stacks(record)

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option, Typer
 
 from apertura.cli import options
-from apertura.cli.score_tables import SCORES, cells, print_differences
+from apertura.cli.score_tables import SCORES, cells, headings, print_differences
 from apertura.cli.terminal import as_json_text, console_output, print_table, say
 from apertura.outputs import check_outputs, staged_folder
 from apertura.text import number
@@ -69,7 +69,7 @@ def hwang(
             return
         published = {name: "{:.2f} / {:.3f}".format(*own) for name, own in PUBLISHED.items()}
         print_table(
-            ["method", *(heading for heading, _ in SCORES.values()), "paper, on WHU"],
+            ["method", *headings(SCORES), "paper, on WHU"],
             (
                 [r["method"], *cells(r, SCORES), published.get(r["method"], "")]
                 for r in record["results"]

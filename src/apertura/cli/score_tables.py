@@ -34,15 +34,16 @@ STACKS = {
 IMPROVEMENTS = [f"{name}_improvement_percent" for name in ("psnr", "ssim", "edge")]
 
 
-def print_stacks(record: dict[str, Any], count: int) -> None:
+def print_stacks(record: dict[str, Any]) -> None:
+    count = len(record["stacks"])
     rows = ([row["method"], *cells(row, STACKS)] for row in record["results"])
-    print_table(["method", *(heading for heading, _ in STACKS.values())], rows)
+    print_table(["method", *headings(STACKS)], rows)
     say(f"Means over {count} stack(s). The baseline is the clearest frames' bicubic mean.")
 
 
 def print_scores(record: dict[str, Any]) -> None:
     print_table(
-        ["method", *(heading for heading, _ in SCORES.values()), "improvements (%)"],
+        ["method", *headings(SCORES), "improvements (%)"],
         (
             [
                 row["method"],
@@ -58,7 +59,7 @@ def print_scores(record: dict[str, Any]) -> None:
 
 def print_designs(record: dict[str, Any]) -> None:
     print_table(
-        ["optics", "method", *(heading for heading, _ in DESIGNS.values())],
+        ["optics", "method", *headings(DESIGNS)],
         (
             [row["optics"], row["method"], *cells(record["designs"][row["optics"]] | row, DESIGNS)]
             for row in record["results"]
@@ -74,9 +75,15 @@ def print_designs(record: dict[str, Any]) -> None:
 
 def print_sweep(record: dict[str, Any]) -> None:
     sweep, columns = record["sweep"], {name: DESIGNS[name] for name in ("psnr_db", "ssim", "rer")}
-    headings = [*(heading for heading, _ in columns.values()), "PSNR less the best, 95%"]
     print_table(
-        ["optics", "method", "optics told", sweep["key"], *headings],
+        [
+            "optics",
+            "method",
+            "optics told",
+            sweep["key"],
+            *headings(columns),
+            "PSNR less the best, 95%",
+        ],
         (
             [
                 *(curve[name] for name in ("optics", "method", "told")),
@@ -97,6 +104,10 @@ def _with_interval(difference: dict[str, Any], style: str) -> str:
     return number(mean, "+" + style) + (f" +/- {high - mean:{style}}" if high >= mean else "")
 
 
+def headings(columns: dict[str, tuple[str, str]]) -> list[str]:
+    return [heading for heading, _ in columns.values()]
+
+
 def cells(row: dict[str, Any], columns: dict[str, tuple[str, str]]) -> list[str]:
     return [number(row[name], style) for name, (_, style) in columns.items()]
 
@@ -111,4 +122,4 @@ def print_differences(record: dict[str, Any]) -> None:
         rows[-1] += [_with_interval(pair[name], style) for name, (_, style) in SCORES.items()]
     if rows:
         say()
-        print_table(["paired difference, 95%", *(heading for heading, _ in SCORES.values())], rows)
+        print_table(["paired difference, 95%", *headings(SCORES)], rows)

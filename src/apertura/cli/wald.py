@@ -6,8 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
+from apertura.cli.score_tables import cells, headings
 from apertura.cli.terminal import as_json_text, print_table, say
-from apertura.text import number
 
 Coarse = Annotated[
     list[Path] | None,
@@ -37,11 +37,8 @@ def score_pair(
     if as_json:
         print(as_json_text(record))
         return
-    rows = (
-        [row["method"], *(number(row[name], style) for name, (_, style) in SCORES.items())]
-        for row in record["results"]
-    )
-    print_table(["method", *(heading for heading, _ in SCORES.values())], rows)
+    rows = ([row["method"], *cells(row, SCORES)] for row in record["results"])
+    print_table(["method", *headings(SCORES)], rows)
     say(
         f"By Wald's protocol at ratio {record['ratio']:.3g}, on a square of {record['side_px']} "
         "coarse px. ERGAS and SAM are best at 0, and Q2n at 1."

@@ -50,8 +50,8 @@ def _source_of_detail(result: JobResult, assessment: Assessment) -> str:
         span = " to ".join(dict.fromkeys(f"{share:.0%}" for share in (min(shares), max(shares))))
         return (
             f"The finest detail is borrowed from the fine frame, which explains {span} of a band's "
-            "own detail at the scale that both show. The "
-            "figures here leave that frame's blur out."
+            "own detail at the scale that both show. The figures here leave that frame's blur "
+            "out."
         )
     source = "were filled in by the method"
     if result.solver.method.name == "wiener":
