@@ -13,7 +13,7 @@ MIN_AREA_PX = 32
 # border needs less than one around a few pixels, which could be chance.
 ABRUPT_AREA, ABRUPT_POINT = 4.0, 16.0
 LARGE_STEP = 0.995  # the quantile of the steps between neighbours above which points are tested
-SAMPLED_STEPS = 4000
+SAMPLED_STEPS, BORDER_SAMPLES = 4000, 500
 SCREEN_PX = 4  # the spacing of the samples that are searched for constant areas
 NEIGHBOURS = np.array([(0, 1), (1, 0), (1, 1), (1, -1)])  # each with its opposite
 SIDES = np.array([(0, 1), (0, -1), (1, 0), (-1, 0)]).T[..., None]
@@ -109,9 +109,12 @@ def _abruptness(band: NDArray, mask: NDArray, value: float, least: float) -> flo
 
     It is 0 where it is plainly under `least`.
     """
-    places, (rows, columns) = np.flatnonzero(mask), band.shape
-    if len(places) > 4 * (rows + columns):
-        places = np.flatnonzero(mask & ~ndimage.minimum_filter(mask, 3, mode="nearest"))
+    (rows, columns), border = band.shape, mask
+    if np.count_nonzero(mask) > BORDER_SAMPLES:
+        border = mask.copy()
+        border[1:-1, 1:-1] &= ~(mask[:-2, 1:-1] & mask[2:, 1:-1] & mask[1:-1, :-2] & mask[1:-1, 2:])
+    places = np.flatnonzero(border)
+    places = places[:: len(places) // BORDER_SAMPLES | 1]
     start, last = np.array(np.divmod(places, columns))[:, None], [[[rows - 1]], [[columns - 1]]]
     first, second = (band[*(start + reach * SIDES).clip(0, last)] for reach in (1, 2))
     outward = (first != value) & (second != value) & ~np.isnan(first + second)

@@ -1,7 +1,6 @@
 """`pansharpen`: the plan, and the function for arrays."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, cast
 
@@ -13,6 +12,7 @@ from apertura.calibration.band_cameras import MeasuredGrid, in_given_order, summ
 from apertura.calibration.local_regression import SEARCHED_COHERENCE
 from apertura.calibration.pair import calibrate_pair
 from apertura.errors import InputError
+from apertura.model.parallel import one_thread
 from apertura.model.precision import no_autocast
 from apertura.model.validation import Source, as_sources
 from apertura.networks.network import Weights
@@ -22,7 +22,6 @@ from apertura.pipeline.in_memory import Restoration, are_data_arrays, restore_so
 from apertura.pipeline.planning import Plan
 from apertura.pipeline.restored_pixels import RestoredPixels
 from apertura.restoration.bands.methods import BandMethod
-from apertura.threads import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ class BandPlan(Plan):
             band for band, values in enumerate(sources[0].sample) if len(np.unique(values)) > 1
         ]
         fine = first.as_frame().of_bands(varied or list(range(first.pixels.shape[0])))
-        with _one_thread():
+        with one_thread():
             grids = [
                 MeasuredGrid(calibrate_pair(fine, g.coarse, g.overlap), g.coarse.warp, g.sources)
                 for g in placed
@@ -96,18 +95,6 @@ class BandPlan(Plan):
             codes=CopiedBands.of(first.pixels, self.copied, len(calibration.bands)),
             band_offsets_px=np.array([band.shift_px for band in calibration.bands]),
         )
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Calibration's tensors are small. More threads gain nothing, and stall on a busy machine."""
-    available = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with one_blas_thread():
-            yield
-    finally:
-        torch.set_num_threads(available)
 
 
 @no_autocast()

@@ -22,6 +22,7 @@ from apertura.errors import InputError
 from apertura.io.camera_files import read_camera
 from apertura.io.folders import Examples, read_examples
 from apertura.io.psf_files import read_psf
+from apertura.model.parallel import one_thread
 from apertura.model.validation import (
     MAX_FRAMES,
     Source,
@@ -123,6 +124,7 @@ class Plan:
             solver, codes=copied, band_offsets_px=offsets, measures_uncertainty=self.uncertainty
         )
 
+    @one_thread()
     def _corrected(self, sources: Sequence[Source]) -> tuple[Sequence[Source], NDArray]:
         """The sources with what is known of their detector, and the offsets between their bands."""
         offsets = np.zeros((sources[0].pixels.shape[0], 2))
@@ -159,6 +161,7 @@ class Plan:
             kernel = KernelBlur.given(blur.psf(blur.side_px), self.camera.name)
         return stack_solver(selection, self.stack_method, self.scale, kernel)
 
+    @one_thread()
     def _capture_solver(self, sources: Sequence[Source]) -> CaptureSolver:
         frames = list(map(with_stripes_removed, as_frames(sources, self.instrument)))
         scale = self.scale

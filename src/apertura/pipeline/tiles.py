@@ -174,11 +174,14 @@ class Tiling:
             for a, b in zip(area, widened, strict=True)
         ]
         (above, down), (left, across) = map(self._shares, shared, core, self.output)
-        share = np.outer(down, across) / (above[:, None] + np.outer(down, left + across))
         part = image[:, *_moved((rows, columns), [-span.start for span in widened])]
         so_far = total[:, *_moved((rows, columns), [-span.start for span in area])]
-        change = part - so_far
-        so_far += np.multiply(change, share, out=change)
+        top, side = np.count_nonzero(above), np.count_nonzero(left)
+        so_far[:, top:, side:] = part[:, top:, side:]
+        for y, x in (np.s_[:top, :], np.s_[top:, :side]):
+            earlier = above[y, None] + np.outer(down[y], left[x])
+            own = np.outer(down[y], across[x])
+            so_far[:, y, x] += (part[:, y, x] - so_far[:, y, x]) * (own / (earlier + own))
 
     def blend(self, area: Core, images: Iterable[NDArray], bands: int) -> NDArray:
         """An area of the output, from the images of its `contributors`."""

@@ -14,7 +14,7 @@ import math
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import ndimage, optimize
+from scipy import ndimage, optimize, sparse
 from torch import Tensor
 
 from apertura.calibration.blur.sparse import otf_of, taps_of
@@ -152,18 +152,15 @@ class _Knots:
     """A piecewise linear function of one coordinate, with its knots at whole numbers."""
 
     def __init__(self, place: Tensor) -> None:
-        self._below, self._share = place.flatten().long(), place.flatten().frac()
+        share, below = np.modf(place.flatten().numpy())
+        hats = np.c_[1 - share, share].ravel(), np.c_[below, below + 1].astype("i4").ravel()
+        self._basis = sparse.csr_array((*hats, np.arange(0, 2 * len(share) + 1, 2, "i4")))
+        self._sums = self._basis.T.tocsr()
 
     def ratio(self, above: Tensor, below: Tensor) -> Tensor:
         """The ratio of two planes' sums about each knot, interpolated over the plane."""
-        top, bottom = (self._sums(plane.flatten()) for plane in (above, below))
-        ratios = (top + 1e-5) / (bottom + 1e-5)
-        return ratios[self._below].lerp(ratios[self._below + 1], self._share).view_as(above)
-
-    def _sums(self, values: Tensor) -> Tensor:
-        upper = torch.bincount(self._below, values * self._share)
-        lower = torch.bincount(self._below, values) - upper
-        return torch.cat([lower, lower.new_zeros(1)]) + torch.cat([upper.new_zeros(1), upper])
+        top, bottom = (self._sums @ plane.numpy().ravel() + 1e-5 for plane in (above, below))
+        return torch.from_numpy(self._basis @ (top / bottom)).view_as(above)
 
 
 class _KnotGrid:
