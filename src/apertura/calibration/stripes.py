@@ -17,7 +17,7 @@ from apertura.data.defects import ABRUPT_POINT
 from apertura.model.fixed_pattern import FixedPattern
 from apertura.model.frames import Frame
 
-SCREENING_LINES, STRIPS = 32, 8
+SCREENING_LINES, SCREENING_STRIPS, STRIPS = 32, 2, 8
 LINE_RANGE, MAX_VALUES = (192, 512), 10**6  # that are fitted, of each frame and band
 MIN_LENGTH_PX = 64
 SIGNIFICANCE = 4.0  # standard errors of the stripes' variance
@@ -38,9 +38,10 @@ def fit_stripes(frames: Sequence[Frame]) -> FixedPattern | None:
     shape = first.pixels.shape[1:]
     for axis in (0, 1):
         terms = np.zeros((2, first.bands, shape[axis]))
-        if min(shape) >= MIN_LENGTH_PX and _suspect(_lines(frames, axis, SCREENING_LINES)):
+        screened = SCREENING_LINES, SCREENING_STRIPS
+        if min(shape) >= MIN_LENGTH_PX and _suspect(_lines(frames, axis, *screened)):
             count = int(np.clip(MAX_VALUES // shape[axis], *LINE_RANGE))
-            terms = np.stack([_fit(band) for band in _lines(frames, axis, count)], 1)
+            terms = np.stack([_fit(band) for band in _lines(frames, axis, count, STRIPS)], 1)
         slope, offset = terms
         level, unit = first.level[..., 0], first.unit[..., 0]
         lines.append(np.stack([1 + slope, offset * unit - slope * level]))
@@ -48,10 +49,9 @@ def fit_stripes(frames: Sequence[Frame]) -> FixedPattern | None:
     return FixedPattern(*lines) if striped else None
 
 
-def _lines(frames: Sequence[Frame], axis: int, count: int) -> NDArray:
+def _lines(frames: Sequence[Frame], axis: int, count: int, strips: int) -> NDArray:
     """`(bands, lines, length)`: strips that run along `axis`, with NaN for flagged pixels."""
     length, breadth = frames[0].pixels.shape[1 + axis], frames[0].pixels.shape[2 - axis]
-    strips = 2 if count == SCREENING_LINES else STRIPS
     width, parts = min(count, breadth) // strips, []
     for frame in frames:
         for start in ((np.arange(strips) + 0.5) * breadth / strips - width / 2).astype(int):

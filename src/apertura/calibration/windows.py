@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from apertura.data.arrays import with_nans
 from apertura.model.forward import grid_step
-from apertura.model.frames import Frame, Window, shared_shape
+from apertura.model.frames import Frame, Window, for_each, shared_shape
 from apertura.optics.transfer import Shape
 
 SIDE_PX = 240
@@ -110,8 +110,8 @@ def _scores(frames: Sequence[Frame], corners: NDArray, shape: Shape) -> tuple[ND
     Taking the least keeps a cloud in one frame from drawing the windows to itself.
     """
     missing, textures = [], []
-    for frame in frames:
-        samples = _sparse_samples(frame, corners, shape)
+    sampled = for_each(frames, lambda frame: _sparse_samples(frame, corners, shape))
+    for frame, samples in zip(frames, sampled, strict=True):
         same = (samples[..., 1:] == samples[..., :-1]).all(0)
         # Fill of any value has no texture, and hides the ground.
         constant = same[:, 1:] & same[:, :-1]

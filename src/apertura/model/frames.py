@@ -1,6 +1,6 @@
 """One frame of a capture, read a window at a time on a grid that lines up with the others'."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
@@ -8,16 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from apertura.data.arrays import Pixels, SomeBands, nearest_filled, with_nans
+from apertura.data.arrays import LazyPixels, Pixels, SomeBands, nearest_filled, with_nans
 from apertura.data.defects import smoothed_at
 from apertura.data.flags import Flag, quality_flags, with_saturation_dilated
 from apertura.data.resampling import area_downsample
 from apertura.model.fixed_pattern import FixedPattern
 from apertura.model.warps import Warp
 from apertura.optics.transfer import Blur, Shape
+from apertura.threads import Result, prefetched_map
 
 SPLINE_REACH_PX = 8  # beyond it, a cubic spline's weights are under 3 in 100,000
 MAX_MIRRORED_PX = 512  # a warp that leads further beyond the frame reads no more of its mirror
+READERS = 4
 
 Size = Sequence[int] | NDArray
 
@@ -220,6 +222,13 @@ class Frame:
 def _nearest(bands: NDArray, places: NDArray) -> NDArray:
     rows, columns = places.astype(np.intp)
     return bands.reshape(len(bands), -1).take(rows * bands.shape[2] + columns, 1)
+
+
+def for_each(frames: Sequence[Frame], read: Callable[[Frame], Result]) -> list[Result]:
+    """Map a function that reads. Files take a thread each, since decoding them frees the GIL."""
+    if len(frames) > 1 and isinstance(frames[0].pixels, LazyPixels):
+        return list(prefetched_map(read, frames, READERS))
+    return list(map(read, frames))
 
 
 def output_shape(frames: Sequence[Frame]) -> Shape:

@@ -22,6 +22,7 @@ from apertura.errors import InputError
 from apertura.io.camera_files import read_camera
 from apertura.io.folders import Examples, read_examples
 from apertura.io.psf_files import read_psf
+from apertura.model.frames import for_each
 from apertura.model.parallel import one_thread
 from apertura.model.validation import (
     MAX_FRAMES,
@@ -163,7 +164,7 @@ class Plan:
 
     @one_thread()
     def _capture_solver(self, sources: Sequence[Source]) -> CaptureSolver:
-        frames = list(map(with_stripes_removed, as_frames(sources, self.instrument)))
+        frames = for_each(as_frames(sources, self.instrument), with_stripes_removed)
         scale = self.scale
         if self.camera:
             capture = calibrate_known(self.camera.sensors[scale - 1], frames[0], scale)
@@ -188,10 +189,12 @@ class Plan:
 
 def _destriped(stack: Sequence[Source]) -> Sequence[Source]:
     """The frames of one camera, each with its own stripes known if the first of them shows any."""
-    first = next((source for source in stack if not is_empty(source)), None)
-    if not (first and fit_stripes([first.as_frame()])):
+    patterns = (None if is_empty(source) else fit_stripes([source.as_frame()]) for source in stack)
+    first = next((index for index, source in enumerate(stack) if not is_empty(source)), 0)
+    leading = list(itertools.islice(patterns, first + 1))
+    if not leading[-1]:
         return stack
-    return [s if is_empty(s) else replace(s, pattern=fit_stripes([s.as_frame()])) for s in stack]
+    return [replace(s, pattern=own) for s, own in zip(stack, [*leading, *patterns], strict=True)]
 
 
 def _camera(given: GivenCamera | None, method: Method, known: bool) -> Camera | None:
