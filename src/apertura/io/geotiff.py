@@ -117,11 +117,12 @@ def block_areas(shape: Sequence[int], bands: int) -> list[Area]:
 
 
 def write_raster(path: Path, image: NDArray, profile: Profile) -> None:
-    """Write a floating-point image that is in memory. The file appears whole or not at all."""
+    """Write an image that is in memory. The file appears whole or not at all."""
     profile, areas = formats.fitted(profile, path), block_areas(image.shape[1:], len(image))
     with staged(path) as draft, raster_writer(draft, image.shape[1:], profile) as writer:
         for area in tracked(areas, "Writing", len(areas)):
-            writer.write(area, Block.of(image[:, *area], profile))
+            values = image[:, *area].astype(np.result_type(image, np.float32), copy=False)
+            writer.write(area, Block.of(values, profile))
 
 
 @contextmanager

@@ -53,9 +53,8 @@ def write_capture(
     """
     names = list(ratios)
     for name, frame, ratio in zip(names, frames, ratios.values(), strict=True):
-        values = frame.astype(np.result_type(frame, np.float32))
         own = profile if len(frame) == len(profile.bands) else _panchromatic(profile)
-        write_raster(folder / name, values, own.regridded(ratio * record["scale"]))
+        write_raster(folder / name, frame, own.regridded(ratio * record["scale"]))
     write_raster(folder / TRUTH, truth, profile)
     (folder / RECORD).write_text(json.dumps({"version": 1, "frames": names, **record}, indent=1))
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft, stats
+from scipy import fft
 
 from apertura.calibration.blur.edges import (
     MEAN_ERROR,
@@ -14,6 +14,7 @@ from apertura.calibration.blur.edges import (
 from apertura.data.arrays import middle_of, with_nans
 from apertura.errors import InputError
 from apertura.model.frames import Frame
+from apertura.mtf.noise import robust_sigma
 from apertura.mtf.points import Points, measure_points
 from apertura.mtf.stars import HOT, cutouts, find_stars
 from apertura.optics.kernels import KernelBlur, sigma_px
@@ -22,7 +23,7 @@ TESTED_PX = 1024
 MIN_STARS, BRIGHTEST = 3, 40
 MAX_SKY_STRUCTURE = 3.0  # the spread of the sky's pixels, over what their differences imply
 MAX_SURROUND = 0.15  # of a star's peak, a few widths away
-MAX_WIDTH_SPREAD = 0.25  # of the logarithm of the stars' flux over their peak
+MAX_WIDTH_SPREAD = 0.37  # the sigma of the logarithm of the stars' flux over their peak
 MIN_COMPACT_SHARE = 0.8
 ERROR_SAMPLES = 12
 
@@ -42,7 +43,7 @@ def is_star_field(frame: Frame) -> bool:
     if compact.mean() < MIN_COMPACT_SHARE:
         return False
     areas = np.log(fluxes[compact] / peaks[compact])
-    return bool(stats.median_abs_deviation(areas) < MAX_WIDTH_SPREAD)
+    return bool(robust_sigma(areas) < MAX_WIDTH_SPREAD)
 
 
 def blur_from_points(frame: Frame, scale: int) -> MeasuredBlur:
