@@ -1,7 +1,7 @@
 """Prints the table of docs/speed.md. Arguments choose the rows whose names hold them."""
 
 import argparse
-import math
+import itertools
 import tempfile
 from functools import partial
 
@@ -10,8 +10,9 @@ from benchmarks.inputs import Files, Size
 
 SMALL, USUAL, HUGE = Size(300), Size(1480), Size(9600)
 GROWING = [SMALL, USUAL, USUAL.tenfold]
-ODD = [Size(1480, bands=1), Size(1480, bands=8), Size(211, 5003)]
-PAIRS = [Size(400), Size(1480), Size(4680), Size(1480, bands=8)]
+ODD = [Size(1480, bands=1), Size(300, bands=30), Size(211, 5003)]
+PAIRS = [Size(400), Size(1480), Size(4680), Size(400, bands=30)]
+STACKS = [Size(300, frames=10), Size(950, frames=10), Size(300, frames=100), Size(300, 0, 30, 10)]
 BASELINE = "scikit-image Richardson-Lucy"
 DECONVOLVERS = ("scikit-image", "deepinv", "fusion")
 
@@ -42,9 +43,8 @@ def rows(device):
         "fusion, streamed": (streaming, [HUGE]),
         "fusion, `--workers 2`": (partial(streaming, workers=2), [USUAL.tenfold]),
         "fusion, `--uncertainty`": (features.Uncertainty, [USUAL]),
-        "OpenCV flow and median of 10": (peer(peers.registered_median), [SMALL, Size(960)]),
-        "stack of 10": (partial(features.Stack, frames=10, device=device), [SMALL, Size(960)]),
-        "stack of 100": (partial(features.Stack, frames=100, device=device), [SMALL]),
+        "OpenCV flow and median": (peer(peers.registered_median), STACKS[:2]),
+        "a stack": (partial(features.Stack, device=device), STACKS),
         "GDAL Brovey": (peer(peers.brovey), PAIRS[:2]),
         "orthority Gram-Schmidt": (peer(peers.gram_schmidt), PAIRS[:2]),
         "`pansharpen`, `learned`": (partial(features.Pansharpening, device=device), PAIRS),
@@ -52,7 +52,7 @@ def rows(device):
         "a fusion's calibration": (features.Calibration, GROWING),
         "`calibrate`": (features.Camera, growing(470)),
         "a batch of 10": (features.Batch, [Size(470)]),
-        "blind, `unrolled`": (blind, growing(470)),
+        "blind, `unrolled`": (blind, [*growing(470), Size(470, bands=30)]),
         "blind, `unrolled`, scale 2": (partial(blind, scale=2), [Size(470)]),
         "blind, a smear": (features.Smear, growing(470)),
         "blind, `mrf`, scale 2": (partial(features.Blind, method="mrf", scale=2), growing(160)),
@@ -94,18 +94,18 @@ def print_table(chosen, folder):
             psnr = f"{call.psnr_db:.2f}" if call and call.psnr_db else ""
             row = [name * (size == sizes[0]), str(size or ""), *cells(call), *cells(command)]
             print("|", " | ".join([*row, speed, psnr]), "|", flush=True)
-        for size in (size for size in sizes if size and size.tenfold in costs):
-            growths[name] = growth(costs[size], costs[size.tenfold], size)
+        for usual, large in itertools.permutations(filter(None, sizes), 2):
+            if 9 < (ratio := large.values / usual.values) < 11:
+                growths[f"{name} at {large}"] = growth(costs[usual], costs[large]) / ratio
     if growths:
         worst = max(growths, key=growths.get)
         print(f"\nOn ten times the input, the steepest rise in time or memory is that of {worst}:")
         print(f"{growths[worst]:.2f} times the input's own.")
 
 
-def growth(usual, tenfold, size):
-    pairs = list(zip(usual, tenfold, strict=True))
-    rise = max(max(b.seconds / a.seconds, b.gib / a.gib) for a, b in pairs)
-    return rise * math.prod(size.shape) / math.prod(size.tenfold.shape)
+def growth(usual, large):
+    pairs = zip(usual, large, strict=True)
+    return max(max(b.seconds / a.seconds, b.gib / a.gib) for a, b in pairs)
 
 
 if __name__ == "__main__":

@@ -128,11 +128,11 @@ class Pansharpening(Feature):
 
 
 class Stack(Fusion):
-    """Cloudy, wobbling frames at half the resolution. `frames` is their number."""
+    """Cloudy, wobbling frames at half the resolution."""
 
-    def __init__(self, files, frames, **options):
+    def __init__(self, files, **options):
         Feature.__init__(self, files, scale=2, **options)
-        self.paths, self.truth = files.stack(frames), files.truth
+        self.paths, self.truth = files.stack, files.truth
 
 
 class Psf(Feature):

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,11 @@ class Size:
     rows: int
     columns: int = 0
     bands: int = 3
+    frames: int = 0  # of a stack
+
+    @property
+    def values(self):
+        return math.prod(self.shape) * (self.frames or 1)
 
     @property
     def shape(self):
@@ -33,10 +38,10 @@ class Size:
 
     @property
     def tenfold(self):
-        return Size(round(self.rows * math.sqrt(10) / 10) * 10, bands=self.bands)
+        return replace(self, rows=round(self.rows * math.sqrt(10) / 10) * 10)
 
     def __str__(self):
-        return "{2} x {1} x {0}".format(*self.shape)
+        return "{2} x {1} x {0}".format(*self.shape) + f" x {self.frames}" * bool(self.frames)
 
 
 def sharp(bands):
@@ -129,10 +134,11 @@ class Files:
 
         return self._file("stars", sky)
 
-    def stack(self, frames):
-        paths = [self.folder / f"date{index}of{frames}.tif" for index in range(frames)]
+    @property
+    def stack(self):
+        paths = [self.folder / f"date{index}.tif" for index in range(self.size.frames)]
         if not paths[-1].exists():
-            drawn = apertura.simulate_stack(read(self.truth), frames=frames)
+            drawn = apertura.simulate_stack(read(self.truth), frames=len(paths))
             for path, frame in zip(paths, drawn.frames, strict=True):
                 write(path, frame)
         return paths

@@ -86,7 +86,7 @@ def registered_median(files):
     """Ten frames, enlarged and aligned to the first by OpenCV's dense flow."""
     import cv2
 
-    frames = [np.moveaxis(inputs.read(path), 0, -1) for path in files.stack(10)]
+    frames = [np.moveaxis(inputs.read(path), 0, -1) for path in files.stack]
 
     def fuse():
         flows = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
