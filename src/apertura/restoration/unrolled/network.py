@@ -151,7 +151,7 @@ class UnrolledNetwork(Network):
             change = None
             if stage is not stages[0]:
                 change = to_image(stage.shrunk(solve(to_spectrum(scene))))
-                scene += change
+                scene = scene + change
             # The prior sees detail alone, so brightness costs it no precision.
             detail = (scene[area] - low_pass[area]).to(dtype)
             change = detail if change is None else change[area].to(dtype)
