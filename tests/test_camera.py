@@ -43,6 +43,12 @@ def test_a_calibration_finds_the_camera(camera):
     assert [0, 70, 90] in camera.pattern.bad_pixels.T.tolist()
 
 
+def test_a_band_that_is_clipped_in_the_first_image_is_still_calibrated(truths):
+    images = [np.concatenate([soften(own, 1.3, seed=i) for i in (0, 1)]) for own in truths[:3]]
+    images[0][1] = np.random.default_rng(0).normal(256, 1.5, (SIDE, SIDE)).round().clip(0, 255)
+    assert [band["band"] for band in calibrate(images).figures] == [1, 2]
+
+
 def test_it_serves_an_image_that_it_has_not_seen(camera, frames, truths):
     result, clean = restore([frames[-1]], calibration=camera), soften(truths[-1], 1.3, seed=8)
     assert result.figures["sigma_px"][0] == pytest.approx(1.3, abs=0.15)

@@ -112,6 +112,13 @@ def test_useless_frames_are_named_and_change_nothing(frames, fused, ground):
     assert (result.weight_shares[:4].tolist(), result.figures["gains"][0]) == ([0] * 4, None)
 
 
+def test_a_clipped_overcast_frame_does_not_make_the_stack_pass_for_codes(frames, fused):
+    clipped = np.random.default_rng(0).normal(256, 1.5, frames[0].shape).round().clip(0, 255)
+    result = restore([clipped, *frames], **WIENER)
+    assert result.left_out[0]
+    np.testing.assert_array_equal(result.image, fused.image)
+
+
 def test_one_usable_frame_is_restored_alone(frames):
     result = restore([np.nan * frames[0], frames[1]], scale=2)
     np.testing.assert_array_equal(result.image, restore(frames[1:2], scale=2).image)

@@ -12,7 +12,7 @@ from apertura.calibration.band_offsets import band_offsets
 from apertura.calibration.single_frame import Sensor, measure_sensor
 from apertura.calibration.stripes import fit_stripes
 from apertura.data.arrays import LazyPixels, Pixels, SomeBands
-from apertura.data.codes import code_bands
+from apertura.data.codes import code_bands, image_bands
 from apertura.data.flags import Flag, quality_flags
 from apertura.errors import InputError
 from apertura.model.fixed_pattern import FixedPattern
@@ -84,9 +84,9 @@ def measure_camera(sources: Sequence[Source]) -> Camera:
         f"{sources[0].name} has",
         "Give whole images of one camera.",
     )
-    codes = code_bands(sources[0].pixels)
-    bands = [band for band in range(count) if band not in codes] or codes
-    frames = [replace(s, pixels=SomeBands(s.pixels, bands)).as_frame() for s in pooled(sources)]
+    sources = pooled(sources)
+    bands = image_bands(count, code_bands(source.pixels for source in sources))
+    frames = [replace(s, pixels=SomeBands(s.pixels, bands)).as_frame() for s in sources]
     level, unit = (np.median([getattr(f, name) for f in frames], 0) for name in ("level", "unit"))
     frames = [replace(frame, level=level, unit=unit) for frame in frames]
     plain = (

@@ -1,6 +1,7 @@
 """Recognises a band of codes or classes, such as a quality band, which no blur applies to."""
 
 import itertools
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,20 +13,35 @@ MAX_CODES = 48
 MIN_CONSTANT_SHARE = 0.6  # of neighbouring pairs
 
 
-def code_bands(image: Pixels) -> list[int]:
-    """Return the bands that hold a few whole numbers, each over whole areas.
+def code_bands(images: Iterable[Pixels]) -> list[int]:
+    """Return the bands that hold a few whole numbers, each over whole areas, in all the images.
 
     A band that is so coarsely quantised counts too, since it has no gradations left to sharpen.
+    One image cannot decide for the others, because an overcast or a dark one looks the same.
     """
+    codes: list[int] | None = None
+    for bands in map(_patches, images):
+        if not (abs(np.diff(bands)) > 0).any():  # the patches fell on fill
+            continue
+        codes = [band for band in codes or range(len(bands)) if _holds_codes(bands[band])]
+        if not codes:
+            break
+    return codes or []
+
+
+def image_bands(count: int, codes: list[int]) -> list[int]:
+    """Return the bands to calibrate and solve: those without codes, or all if there are none."""
+    return [band for band in range(count) if band not in codes] or list(range(count))
+
+
+def _patches(image: Pixels) -> NDArray:
+    """`(bands, patches, rows, columns)`, spread over the image."""
     starts = (np.linspace(0, max(n - PATCH_PX, 0), PATCHES).astype(int) for n in image.shape[1:])
     corners = itertools.product(*map(np.unique, starts))
     patches = [
         with_nans(image[:, y : y + PATCH_PX, x : x + PATCH_PX], np.float32) for y, x in corners
     ]
-    bands = np.stack(patches, 1)
-    if not (abs(np.diff(bands)) > 0).any():  # the patches fell on fill
-        return []
-    return [index for index, band in enumerate(bands) if _holds_codes(band)]
+    return np.stack(patches, 1)
 
 
 def _holds_codes(patches: NDArray) -> bool:

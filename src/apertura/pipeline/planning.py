@@ -17,7 +17,7 @@ from apertura.calibration.camera import Camera
 from apertura.calibration.single_frame import calibrate_known
 from apertura.calibration.stripes import fit_stripes, with_stripes_removed
 from apertura.data.arrays import SomeBands
-from apertura.data.codes import code_bands
+from apertura.data.codes import code_bands, image_bands
 from apertura.errors import InputError
 from apertura.io.camera_files import read_camera
 from apertura.io.folders import Examples, read_examples
@@ -110,8 +110,8 @@ class Plan:
         if self.camera:
             self.camera.check(sources)
         check_bands(sources, self.instrument)
-        bands, codes = range(sources[0].pixels.shape[0]), self._code_bands(sources)
-        solved = [band for band in bands if band not in codes] or list(bands)
+        codes = self._code_bands(sources)
+        solved = image_bands(sources[0].pixels.shape[0], codes)
         plan, images = self, sources
         if codes:
             kernels = [self._kernel_for(sources[0], blur).of_bands(solved) for blur in self.kernels]
@@ -146,7 +146,7 @@ class Plan:
             return [b for b in range(self.camera.shape[0]) if b not in self.camera.bands]
         if self.instrument and any(len(c.passbands_nm) > 1 for c in self.instrument.channels):
             return []  # optics that give each band a wavelength say that all are images
-        return next((code_bands(s.pixels) for s in sources if not is_empty(s)), [])
+        return code_bands(source.pixels for source in sources if not is_empty(source))
 
     def _solver(self, sources: Sequence[Source]) -> SceneSolver:
         if not self.fuses_stack(len(sources)):
