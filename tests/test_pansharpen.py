@@ -1,6 +1,8 @@
 """`apertura.pansharpen`, on pairs whose ground and cameras are known."""
 
+import gc
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -36,6 +38,15 @@ def test_the_camera_is_measured_from_the_pair(sigma, shift):
     np.testing.assert_allclose(figures(result, "mtf_nyquist"), mtf_nyquist(4, sigma), atol=0.03)
     np.testing.assert_allclose(figures(result, "spectral_weights")[:, 0], PAN_WEIGHTS, atol=0.1)
     assert result.verdict == "good"
+
+
+def test_the_coarse_frame_is_not_kept_after_the_call():
+    coarse = COARSE.copy()
+    kept = weakref.ref(coarse)
+    pansharpen(PAN, coarse, method="wiener")
+    del coarse
+    gc.collect()
+    assert kept() is None
 
 
 def test_each_bands_noise_is_measured():

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -39,7 +40,8 @@ class LoadedGrid:
     def pair(self, device: torch.device) -> BandPair:
         """Gaps in the fine frame are filled smoothly, and those in a band from the fine frame."""
         found, shapes = self.found, (self.fine.values.shape[1:], self.coarse.values.shape[1:])
-        sampling = _sampling(found, *shapes, tuple(self.place.start.round(3)), device)
+        cameras = _Cameras(found.coarse.ratio, found.offsets, found.blur, found.noise_share)
+        sampling = _sampling(cameras, *shapes, tuple(self.place.start.round(3)), device)
         statistics = BandStatistics._make(part.to(device) for part in found.statistics)
         related = (found.coherence > 0).float()[None].to(device)
 
@@ -94,10 +96,19 @@ class LoadedGrid:
         return floor_of([self.found.coarse.frame], [self.coarse])
 
 
+class _Cameras(NamedTuple):
+    """The part of a `PairCalibration` that a cache may hold without keeping its frame alive."""
+
+    ratio: float
+    offsets: Tensor
+    blur: Tensor
+    noise_share: Tensor
+
+
 @functools.lru_cache(4)  # with a whole ratio and a plain shift, all tiles have the same
 def _sampling(
-    found: PairCalibration, fine: Shape, coarse: Shape, start: tuple, device: torch.device
+    cameras: _Cameras, fine: Shape, coarse: Shape, start: tuple, device: torch.device
 ) -> BandSampling:
-    first = torch.tensor(start).float() - found.coarse.ratio * found.offsets
-    cameras = (part.to(device) for part in (first[None], found.blur[None], found.noise_share))
-    return BandSampling.of(fine, coarse, found.coarse.ratio, *cameras)
+    first = torch.tensor(start).float() - cameras.ratio * cameras.offsets
+    parts = (part.to(device) for part in (first[None], cameras.blur[None], cameras.noise_share))
+    return BandSampling.of(fine, coarse, cameras.ratio, *parts)
