@@ -162,13 +162,13 @@ class CommonBlur:
 
 
 def _block_maxima(values: NDArray, side: int) -> NDArray:
-    """Of each `side` rows."""
+    """The maximum over each run of `side` rows."""
     whole = values.shape[-2] // side * side
     return functools.reduce(np.maximum, (values[..., i:whole:side, :] for i in range(side)))
 
 
 def _triangular_means(values: NDArray, side: int) -> NDArray:
-    """Of each `side` rows, reaching to the middles of their neighbours, and wrapping around."""
+    """A mean for each run of `side` rows, weighted to zero at the next runs' middles. It wraps."""
     places = (np.arange(side) + 0.5) / side - 0.5
     weights = np.array([places.clip(0), 1 - abs(places), (-places).clip(0)], np.float32) / side
     parts = weights @ values.reshape(*values.shape[:-2], -1, side, values.shape[-1])

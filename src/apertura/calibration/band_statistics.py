@@ -86,7 +86,7 @@ def guide_components(detail: Tensor) -> Tensor:
 
 
 def direction(gains: Tensor) -> Tensor:
-    """The unit vectors of `(..., guides)` gains, turned so that the first guide counts upward."""
+    """The unit vectors of `(..., guides)` gains, signed so that the first guide's is positive."""
     return torch.nn.functional.normalize(gains, dim=-1) * (1 - 2 * (gains[..., :1] < 0))
 
 

@@ -46,13 +46,12 @@ def find_warps(
 def register_channels(images: Images, frames: Sequence[Frame]) -> Registration:
     """Register to the first frame.
 
-    A coarse frame is measured poorly. So it has little say, and a finest frame that agrees with it
-    stands in for it. A frame that has left the exact solve already is held to a finer tolerance.
+    A coarse frame is measured poorly, so it has little weight. If the first frame is coarse, a
+    finest one that differs from it only by a shift is the reference in its place. A frame that
+    has a warp already is held to a finer tolerance, since it cannot use the exact solve anyway.
     """
-    gauges, coarseness = (
-        torch.eye(len(frames)),
-        torch.tensor([frame.decimation for frame in frames]),
-    )
+    gauges = torch.eye(len(frames))
+    coarseness = torch.tensor([frame.decimation for frame in frames])
     warped = torch.tensor([frame.warp is not None for frame in frames])
     finest = sorted(np.flatnonzero(coarseness == 1), key=lambda index: bool(warped[index]))
     warped[0] |= warped[finest[0]]

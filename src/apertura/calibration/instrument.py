@@ -100,6 +100,7 @@ def _odd_sizes(frames: Sequence[Frame], blurs: Sequence[Blur]) -> list[Concern]:
 
 
 def _calibrate(frames: Sequence[Frame], known_noise: NDArray | None) -> Capture:
+    """One pass, on the finest frame's grid: noise, shifts, apertures, warps and coarse frames."""
     levels, units = (np.array([getattr(f, k).ravel() for f in frames]) for k in ("level", "unit"))
     equal_gains = units[0] / units
     blurs, shifts = [frame.blur for frame in frames], np.zeros((len(frames), 2))
@@ -129,7 +130,7 @@ def _calibrate(frames: Sequence[Frame], known_noise: NDArray | None) -> Capture:
         if len(frames) > 1:
             windowed = window_spectra(frames, windows, shifts, noise)
             transfers = windowed.transfers(blurs, shifts)
-        gains, clarity = radiometry.measure_gains(windowed, transfers, noise, equal_gains)
+        gains, signal_to_noise = radiometry.measure_gains(windowed, transfers, noise, equal_gains)
         contrast, correlation = radiometry.measure_scene(
             windowed, transfers, noise, gains, width_px
         )
@@ -145,11 +146,11 @@ def _calibrate(frames: Sequence[Frame], known_noise: NDArray | None) -> Capture:
         frames, shifts = with_warps(frames, found, estimate.shifts_px), estimate.shifts_px
         motions = list(map(max, motions, found.motions))
         local = Motion.FLOW in motions and not is_registered_whole(frames, windows)
-    consistency.check_same_scene(frames, windowed, transfers, clarity)
+    consistency.check_same_scene(frames, windowed, transfers, signal_to_noise)
 
     if estimate:
         consistency.check_order(frames, windowed, transfers, estimate, noise, gains * contrast)
-        # There, strong aliases pass for a larger aperture. A coarse frame's is measured below.
+        # In that fit a coarse frame's aliases pass for a larger aperture, so it is measured below.
         blurs = [
             f.blur if f.decimation > 1 else b for f, b in zip(frames, estimate.blurs, strict=True)
         ]
@@ -184,11 +185,7 @@ def _calibrate(frames: Sequence[Frame], known_noise: NDArray | None) -> Capture:
         )
 
     means, user_gains = levels + units * windowed.means, gains / gains[0] / equal_gains
-    shifts, decimations, half = (
-        shifts - shifts[0],
-        np.c_[windowed.decimations],
-        frames[0].extent_px / 2,
-    )
+    shifts, half = shifts - shifts[0], frames[0].extent_px / 2
     calibration = Calibration(
         blurs=blurs,
         shifts_px=shifts,
@@ -208,5 +205,6 @@ def _calibrate(frames: Sequence[Frame], known_noise: NDArray | None) -> Capture:
     if shot_noise := measure_shot_noise(few, noise[finest]):
         own = levels[finest] + units[finest] * shot_noise.levels - calibration.offsets[finest]
         shot_noise = replace(shot_noise, levels=own / user_gains[finest])
+    decimations = np.c_[windowed.decimations]
     cuts_px = np.rint(shifts / decimations).astype(int) * decimations
     return Capture(frames, calibration, cuts_px, local, shot_noise=shot_noise)

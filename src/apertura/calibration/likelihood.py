@@ -115,10 +115,8 @@ class _Likelihood:
         observed, geometry, self._log_noise = [], [], 0.0
         for i, transfer in enumerate(windowed.transfers(blurs, shifts_px)):
             decimation, transfer = windowed.decimations[i], transfer.mean(0, keepdims=True)
-            everything = aliasing.signal_power(blurs[i], transfer, decimation, windowed.shape).mean(
-                0
-            )
-            aliased = aliasing.unfold(everything, decimation) - abs(transfer[0]) ** 2 * power
+            signal = aliasing.signal_power(blurs[i], transfer, decimation, windowed.shape).mean(0)
+            aliased = aliasing.unfold(signal, decimation) - abs(transfer[0]) ** 2 * power
             variance = (
                 np.mean((noise[i] / contrast[i]) ** 2) / noise.shape[1]
                 + np.maximum(aliased, 0)

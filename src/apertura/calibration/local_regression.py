@@ -30,13 +30,13 @@ def as_blocks(planes: Tensor) -> Tensor:
 class BlockFit:
     """The normal equations of `target = gains . sources(parameters)`, with each block's gains.
 
-    A block counts by the inverse of its residual's variance, so change and cloud have little say.
+    A block counts by the inverse of its residual's variance, so change and cloud count little.
 
     Attributes:
         information: `(..., windows, blocks, parameters, parameters)`.
         evidence: `(..., windows, blocks, parameters)`.
         explained: `(..., windows, blocks)`: the share of the target's power that the fit explains.
-        chance: The same with the sources turned by half a turn, where they explain nothing.
+        chance: The same with the sources rotated by 180 degrees, where they explain nothing.
         weights: The same shape: the share of a block that is valid, or 0 if it has no detail.
     """
 
@@ -57,15 +57,15 @@ class BlockFit:
             valid: `(windows, rows, columns)`, 0 or 1.
         """
         valid = as_blocks(valid[None])
-        valid = valid * valid.flip(-1)  # so that turning a block leaves its gaps in place
+        valid = valid * valid.flip(-1)  # so that rotating a block leaves its gaps in place
         target, sources = as_blocks(target.unsqueeze(-4)) * valid, as_blocks(sources) * valid
         slopes = (as_blocks(slopes.flatten(-5, -4)) * valid).unflatten(-2, (-1, sources.shape[-2]))
         gains = regression(target, sources)
         residual = target - gains @ sources
         jacobian = (gains[..., None] * slopes).sum(-2)
         jacobian = jacobian - regression(jacobian, sources) @ sources
-        turned = sources.flip(-1)
-        unrelated = target - regression(target, turned) @ turned
+        rotated = sources.flip(-1)
+        unrelated = target - regression(target, rotated) @ rotated
 
         power, left, by_chance = (x.square().sum((-2, -1)) for x in (target, residual, unrelated))
         floor = ERROR_FLOOR * power.mean((-2, -1), keepdim=True) + 1e-12

@@ -64,7 +64,7 @@ class Registration:
 def features(values: Tensor, valid: Tensor, one_light: bool = False) -> Tensor:
     """The band-passed images at unit local contrast, which neither light nor haze changes.
 
-    With `one_light` it is each frame's overall contrast, so that faint ground has little say.
+    With `one_light` it is each frame's overall contrast, so that faint parts count less.
     """
     detail = valid * (local_mean(values, valid, FINE_PX) - local_mean(values, valid, COARSE_PX))
     if one_light:
@@ -88,7 +88,7 @@ def register(
     Args:
         gauge: `(frames,)` shares. The mean of the warps by these shares is the identity.
         shifts_px: `(frames, 2)` to start from, in the images' pixels.
-        trusted: `(frames,)`: each frame's say in the consensus, from 0 to 1.
+        trusted: `(frames,)`: each frame's weight in the consensus, from 0 to 1.
         levels: The most halvings to start from. Each doubles the reach, which is 2 px at none.
         negligible_px: See `fit_motion`.
         explained: The share of a frame's misfit that more than a shift must explain.
@@ -115,11 +115,8 @@ def register(
                 break
         flow = flow * step
 
-    to_unit = np.array([[1, 0, -middle[0]], [0, 1, -middle[1]], [0, 0, unit]]) / [
-        images.pixel,
-        images.pixel,
-        1,
-    ]
+    to_unit = np.array([[1, 0, -middle[0]], [0, 1, -middle[1]], [0, 0, unit]])
+    to_unit[:, :2] /= images.pixel
     matrices = np.linalg.inv(to_unit) @ homographies(terms.double()).numpy() @ to_unit
     spacing = np.full(2, level.block * images.pixel)
     origin = images.corners[0] * images.pixel + spacing / 2

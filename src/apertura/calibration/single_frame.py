@@ -72,7 +72,7 @@ def calibrate_with(sensor: Sensor, frame: Frame, scale: int) -> Capture:
     frame = with_blur(frame, found.at(margin=SIGMA_MARGIN))
     capture = calibrate([frame], scale, found.gaussian.noise[None] / frame.unit.ravel())
     field = found if found.field else None
-    return _completed(replace(capture, field=field), sensor.error, found, _doubts(found))
+    return _completed(replace(capture, field=field), sensor.error, found, _blur_concerns(found))
 
 
 def calibrate_known(sensor: Sensor, frame: Frame, scale: int) -> Capture:
@@ -83,7 +83,7 @@ def calibrate_known(sensor: Sensor, frame: Frame, scale: int) -> Capture:
 
 
 def refutation(blur: Blur, frame: Frame, scale: int) -> Concern | None:
-    """Say so if a frame holds detail that a blur, in its own pixels, would have stopped."""
+    """Return a concern if a frame has detail that this blur, in its pixels, would have stopped."""
     try:
         windows = sample_windows([frame])
     except InputError:
@@ -122,7 +122,11 @@ def _blind_instead(frame: Frame, scale: int, concern: Concern) -> Capture:
 def _too_wide(
     blur: Blur, windows: Window, found: BlurModel, frame: Frame, scale: int
 ) -> Concern | None:
-    """Windows of soft parts would hide a sharp part's power, so a field needs no such proof."""
+    """Return a concern if the blur is plainly wider than that of the frame's sharpest part.
+
+    The frame must also hold power that the blur would have stopped. That is not asked where its
+    blur changes over the field, since the windows of soft parts would hide a sharp part's power.
+    """
     found = with_field(found, [replace(frame, warp=None, relative_gsd=1)], scale)
     finest = found.rates == found.rates.max()
     excess = excess_power(windows.values, blur, found.gaussian.noise)[finest]
@@ -158,7 +162,7 @@ def _error(windows: Window, found: BlurModel, blur: Blur, otf_error: float) -> E
     return error_spectrum(windows.values, blur, noise, white, found.rates, variance)
 
 
-def _doubts(found: BlurModel) -> list[Concern]:
+def _blur_concerns(found: BlurModel) -> list[Concern]:
     reason = "The blur could be measured only roughly, so it was undone only in part."
     if found.kernel:
         if found.kernel.otf_error > DOUBTFUL_OTF_ERROR:
@@ -173,7 +177,7 @@ def _doubts(found: BlurModel) -> list[Concern]:
 def _completed(
     capture: Capture, error: ErrorSpectrum, found: BlurModel, concerns: list[Concern]
 ) -> Capture:
-    """Bands that were sampled on different grids are restored apart."""
+    """Add the error and the concerns, and keep apart bands that were sampled on other grids."""
     alike = found.rates == found.rates[:, None]
     correlation = capture.calibration.band_correlation * alike
     for rate in np.unique(found.rates[found.rates < 1]):

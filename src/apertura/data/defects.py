@@ -31,7 +31,7 @@ def isolated_points(band: NDArray) -> tuple[NDArray, NDArray]:
     if min(band.shape) < 3 or not (count := np.searchsorted(sample, np.inf)):
         return np.empty(0, int), np.empty(0, int)
     large = min(sample[int(LARGE_STEP * count)], ABRUPT_AREA * sample[int(0.95 * count)])
-    gentle = np.zeros(band.size + 1, bool)  # a step to a gap or the border is not
+    gentle = np.zeros(band.size + 1, bool)  # False for a step to a gap or past the border
     np.less_equal(steps, large, out=gentle[1:].reshape(band.shape)[:, :-1])
     places = np.flatnonzero(~(gentle[1:] | gentle[:-1]))
     places = np.array(np.divmod(places[~np.isnan(band.take(places))], band.shape[1]))
@@ -95,12 +95,8 @@ def large_areas(mask: NDArray) -> NDArray:
 def broad_areas(mask: NDArray) -> NDArray:
     """The large parts of a mask that are somewhere 3 px wide, or 2 px along the border."""
     regions = ndimage.label(large_areas(mask))[0]
-    broad = (
-        np.bincount(
-            regions[ndimage.minimum_filter(mask, 3, mode="nearest")], minlength=regions.max() + 1
-        )
-        > 0
-    )
+    interior = ndimage.minimum_filter(mask, 3, mode="nearest")
+    broad = np.bincount(regions[interior], minlength=regions.max() + 1) > 0
     return broad[regions] & (regions > 0)
 
 

@@ -32,9 +32,8 @@ def quality_flags(values: NDArray) -> NDArray[np.uint8]:
         if (constant := defects.constant_areas(band, (low, high))) is not None:
             own[constant] = Flag.DEFECT
             own[defects.broad_areas(constant)] = Flag.FILL
-        own[defects.isolated_points(np.where(own, np.nan, band) if own.any() else band)] = (
-            Flag.DEFECT
-        )
+        unflagged = np.where(own, np.nan, band) if own.any() else band
+        own[defects.isolated_points(unflagged)] = Flag.DEFECT
         if own.any():
             high = np.fmax.reduce(band, None, where=own == 0, initial=-np.inf)
         top = band == high

@@ -21,8 +21,8 @@ NOISE_FREQUENCY = 0.25  # cycles per coarse pixel, at which `noise_share` is sta
 def cosines(places: Tensor, length: int, count: int, phase: float = 0) -> Tensor:
     """Return the first `count` orthonormal DCT-II functions of an axis at `(..., n)` places.
 
-    The first pixel's centre is at 0.5. The result is `(..., n, count)`. A `phase` of a quarter
-    turn gives their derivatives, over their angular frequencies.
+    The first pixel's centre is at 0.5. The result is `(..., n, count)`. A `phase` of pi / 2
+    gives their derivatives, over their angular frequencies.
     """
     orders = torch.arange(count, device=places.device)
     norms = torch.where(orders > 0, 2 / length, 1 / length).sqrt()

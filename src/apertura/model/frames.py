@@ -225,7 +225,7 @@ def _nearest(bands: NDArray, places: NDArray) -> NDArray:
 
 
 def for_each(frames: Sequence[Frame], read: Callable[[Frame], Result]) -> list[Result]:
-    """Map a function that reads. Files take a thread each, since decoding them frees the GIL."""
+    """Map `read` over the frames: on threads if they are files, whose decoding frees the GIL."""
     if len(frames) > 1 and isinstance(frames[0].pixels, LazyPixels):
         return list(prefetched_map(read, frames, READERS))
     return list(map(read, frames))
@@ -233,10 +233,8 @@ def for_each(frames: Sequence[Frame], read: Callable[[Frame], Result]) -> list[R
 
 def output_shape(frames: Sequence[Frame]) -> Shape:
     """In finest pixels: the first frame, less any part of its last pixel that the finest lack."""
-    first, finest = (
-        frames[0].extent_px,
-        np.max([f.extent_px for f in frames if f.decimation == 1], 0),
-    )
+    first = frames[0].extent_px
+    finest = np.max([f.extent_px for f in frames if f.decimation == 1], 0)
     rows, columns = np.where(
         first - finest < frames[0].relative_gsd, np.minimum(first, finest), first
     )

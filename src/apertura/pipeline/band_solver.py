@@ -167,9 +167,8 @@ class BandSolver(SceneSolver):
 
         fy, fx = (sampling.ratio * f for f in frequencies_of(to_spectrum(scene)))
         blurs = self.grids[0].found.blur.mean(0).to(scene.device)
-        mtf = band_mtf(fy[:, 0], sampling.ratio, blurs[0])[:, None] * band_mtf(
-            fx[0], sampling.ratio, blurs[1]
-        )
+        down = band_mtf(fy[:, 0], sampling.ratio, blurs[0])
+        mtf = down[:, None] * band_mtf(fx[0], sampling.ratio, blurs[1])
         sampled, borrowed = fy.abs().maximum(fx) < 0.5, self.grids[0].found.coherence.mean()
         return Probe(
             scene, to_scene, to_noise, torch.where(sampled, 1, borrowed), abs(mtf * sampled)

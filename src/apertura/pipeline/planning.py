@@ -127,7 +127,7 @@ class Plan:
 
     @one_thread()
     def _corrected(self, sources: Sequence[Source]) -> tuple[Sequence[Source], NDArray]:
-        """The sources with what is known of their detector, and the offsets between their bands."""
+        """Return the sources with any known fixed pattern, and the offsets between their bands."""
         offsets = np.zeros((sources[0].pixels.shape[0], 2))
         if self.camera:
             offsets = self.camera.band_offsets_px
@@ -189,12 +189,13 @@ class Plan:
 
 def _destriped(stack: Sequence[Source]) -> Sequence[Source]:
     """The frames of one camera, each with its own stripes known if the first of them shows any."""
-    patterns = (None if is_empty(source) else fit_stripes([source.as_frame()]) for source in stack)
-    first = next((index for index, source in enumerate(stack) if not is_empty(source)), 0)
-    leading = list(itertools.islice(patterns, first + 1))
-    if not leading[-1]:
-        return stack
-    return [replace(s, pattern=own) for s, own in zip(stack, [*leading, *patterns], strict=True)]
+    shown = [index for index, source in enumerate(stack) if not is_empty(source)]
+    patterns = {}
+    for index in shown:
+        patterns[index] = fit_stripes([stack[index].as_frame()])
+        if not patterns[shown[0]]:
+            return stack
+    return [replace(source, pattern=patterns.get(index)) for index, source in enumerate(stack)]
 
 
 def _camera(given: GivenCamera | None, method: Method, known: bool) -> Camera | None:

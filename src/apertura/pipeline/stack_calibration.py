@@ -167,10 +167,8 @@ def _windows(alignment: Alignment, cells: Shape) -> tuple[list[NDArray], Shape]:
     rows, columns = (min(WINDOW_CELLS, length // 2 * 2 + 2 * RIM) for length in cells)
     step, half = alignment.texture_step, np.array([rows, columns]) // 2
     reach = max(WINDOW_CELLS // step, 1)
-    merit, corners = (
-        ndimage.uniform_filter(alignment.texture, reach, mode="constant"),
-        list[NDArray](),
-    )
+    merit = ndimage.uniform_filter(alignment.texture, reach, mode="constant")
+    corners: list[NDArray] = []
     while len(corners) < WINDOWS and merit.max() > -1:
         place = np.array(np.unravel_index(merit.argmax(), merit.shape))
         corners.append((place * step + step // 2 - half).clip(-RIM, cells - 2 * half + RIM))
@@ -182,7 +180,11 @@ def _windows(alignment: Alignment, cells: Shape) -> tuple[list[NDArray], Shape]:
 def _with_error(
     found: Calibration, loader: StackLoader, corners: Sequence[NDArray]
 ) -> tuple[Calibration, NDArray, float]:
-    """The calibration with its contrast and errors measured, then as in `StackSolver`."""
+    """Measure the scene's contrast and each frame's error, by fusing the windows at these corners.
+
+    Returns:
+        The calibration with those figures, and `StackSolver`'s `noise` and `error_colour`.
+    """
     frames, bands = found.gains.shape
     windows = [loader(corner, np.ones(bands)) for corner in corners]
     samples = [own for window in windows for own in window.samples[:8]]

@@ -79,10 +79,8 @@ class StackLoader:
         values, valid = torch.empty(2, len(self._frames), 1, *self._shape)
         for i, frame in enumerate(self._frames):
             window = frame.read(corner, self._shape, order=1, grey=True)
-            values[i], valid[i] = (
-                torch.from_numpy(window.values),
-                torch.from_numpy(window.flags == 0),
-            )
+            values[i] = torch.from_numpy(window.values)
+            valid[i] = torch.from_numpy(window.flags == 0)
         if (valid.sum(0) < 2).all():
             return self._frames
         gauge = gauge_of(len(values), self._reference)

@@ -67,8 +67,11 @@ def pack(
     target: Path,
     stacks: Sequence[StackFolder] = (),
 ) -> None:
-    """Write every image and its reduced copies, each with a weight that favours sharp ones, and
-    every real stack, registered. `validation` holds images, and stacks' folders."""
+    """Write every image with its reduced copies, and every real stack once it is registered.
+
+    Each copy gets a weight that favours sharp ones. `validation` holds the paths of the images and
+    of the stacks' folders that are held out.
+    """
     entries: list[dict[str, object]] = []
     arrays, size = {}, 0
     for path in paths:

@@ -23,7 +23,7 @@ from apertura.training.recipes.recipe import as_tensor
 
 RIM = 2  # cells with no data on each side, across which the periodic scene wraps
 # Calibration measures a whole scene, so it is off by these log-normal spreads for one crop of it.
-NOISE_DOUBT, CONTRAST_DOUBT = 0.35, 0.5
+NOISE_ERROR, CONTRAST_ERROR = 0.35, 0.5
 
 
 class Sample(NamedTuple):
@@ -176,8 +176,8 @@ def _sample(
     inner[top:-bottom, left:-right] = 1
     valid = valid * inner
     noise = _usual_error(values - model(spectrum[None, None])[0, 0], valid, sensor_noise is None)
-    noise = noise * rng.lognormal(-0.1, NOISE_DOUBT)
-    unit = torch.maximum(contrast * rng.lognormal(0.1, CONTRAST_DOUBT), noise / 4) + 1e-6
+    noise = noise * rng.lognormal(-0.1, NOISE_ERROR)
+    unit = torch.maximum(contrast * rng.lognormal(0.1, CONTRAST_ERROR), noise / 4) + 1e-6
     values, truth = (values - level) / unit * (valid > 0), (truth - level) / unit
     noise = (noise / unit).clamp(min=0.002)
     return Sample(values, valid, displacements, model.transfers[0][0], noise, reference, truth)

@@ -1,1 +1,1 @@
-"""The learned default for stacks."""
+"""Fusing a stack on one tile: robust weights, least squares and the stack network."""

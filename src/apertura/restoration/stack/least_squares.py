@@ -100,7 +100,7 @@ def measure(stack: Stack, frames: int, rounds: int) -> Statistics:
 
 
 def _colour(misfit: Misfit) -> float:
-    """By the Haar transform of 2 x 2 cells. Clouds and shading are too smooth to reach it."""
+    """`Statistics.colour`, from the Haar transform of 2 x 2 cells, which smooth clouds spare."""
     (a, b), (c, d) = (
         rows.unbind(-1) for rows in misfit.residual.unfold(3, 2, 2).unfold(4, 2, 2).unbind(-2)
     )
