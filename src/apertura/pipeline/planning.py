@@ -17,7 +17,7 @@ from apertura.calibration.camera import Camera
 from apertura.calibration.single_frame import calibrate_known
 from apertura.calibration.stripes import fit_stripes, with_stripes_removed
 from apertura.data.arrays import SomeBands
-from apertura.data.codes import code_bands
+from apertura.data.codes import code_bands, image_bands
 from apertura.errors import InputError
 from apertura.io.camera_files import read_camera
 from apertura.io.folders import Examples, read_examples
@@ -110,8 +110,8 @@ class Plan:
         if self.camera:
             self.camera.check(sources)
         check_bands(sources, self.instrument)
-        bands, codes = range(sources[0].pixels.shape[0]), self._code_bands(sources)
-        solved = [band for band in bands if band not in codes] or list(bands)
+        codes = self._code_bands(sources)
+        solved = image_bands(sources[0].pixels.shape[0], codes)
         plan, images = self, sources
         if codes:
             kernels = [self._kernel_for(sources[0], blur).of_bands(solved) for blur in self.kernels]
@@ -127,7 +127,7 @@ class Plan:
 
     @one_thread()
     def _corrected(self, sources: Sequence[Source]) -> tuple[Sequence[Source], NDArray]:
-        """The sources with what is known of their detector, and the offsets between their bands."""
+        """Return the sources with any known fixed pattern, and the offsets between their bands."""
         offsets = np.zeros((sources[0].pixels.shape[0], 2))
         if self.camera:
             offsets = self.camera.band_offsets_px
@@ -146,7 +146,7 @@ class Plan:
             return [b for b in range(self.camera.shape[0]) if b not in self.camera.bands]
         if self.instrument and any(len(c.passbands_nm) > 1 for c in self.instrument.channels):
             return []  # optics that give each band a wavelength say that all are images
-        return next((code_bands(s.pixels) for s in sources if not is_empty(s)), [])
+        return code_bands(source.pixels for source in sources if not is_empty(source))
 
     def _solver(self, sources: Sequence[Source]) -> SceneSolver:
         if not self.fuses_stack(len(sources)):
@@ -189,12 +189,13 @@ class Plan:
 
 def _destriped(stack: Sequence[Source]) -> Sequence[Source]:
     """The frames of one camera, each with its own stripes known if the first of them shows any."""
-    patterns = (None if is_empty(source) else fit_stripes([source.as_frame()]) for source in stack)
-    first = next((index for index, source in enumerate(stack) if not is_empty(source)), 0)
-    leading = list(itertools.islice(patterns, first + 1))
-    if not leading[-1]:
-        return stack
-    return [replace(s, pattern=own) for s, own in zip(stack, [*leading, *patterns], strict=True)]
+    shown = [index for index, source in enumerate(stack) if not is_empty(source)]
+    patterns = {}
+    for index in shown:
+        patterns[index] = fit_stripes([stack[index].as_frame()])
+        if not patterns[shown[0]]:
+            return stack
+    return [replace(source, pattern=patterns.get(index)) for index, source in enumerate(stack)]
 
 
 def _camera(given: GivenCamera | None, method: Method, known: bool) -> Camera | None:
