@@ -16,7 +16,7 @@ from apertura.optics.transfer import Shape
 
 MARGIN_WIDTHS = 3.4  # the least margin, in widths of the blur
 MARGIN_RANGE_PX = (16, 160)
-RIM_PX = 6  # in which a network's padding shows
+RIM_PX = 14  # with less, the end of a learned prior shows at the seams
 MAP_CELLS = 48  # each way, unless that makes them smaller than a margin
 
 Core = tuple[slice, slice]
