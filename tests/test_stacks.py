@@ -152,6 +152,13 @@ def test_bands_gain_from_each_other_and_keep_their_units(scene):
         assert (after < 0.7 * before).all()
 
 
+def test_like_bands_are_found_however_far_apart_they_are_stored(scene):
+    one, other = scene[1, :96, :96], scene[1, 100:196, 130:226].T
+    drawn = simulate_stack(np.array([one, other] * 3), frames=4, noise_sigma=1, cloud_share=0)
+    found = restore(drawn.frames, method="wiener").calibration.band_correlation
+    np.testing.assert_allclose(found, np.tile(np.eye(2), (3, 3)), atol=0.25)
+
+
 def test_tiles_that_register_for_themselves_agree_with_the_whole(terrain, truth, monkeypatch):
     wobbling = stack_of(terrain, 6, 0.8)
     whole = restore(wobbling, **WIENER).image

@@ -191,9 +191,9 @@ def _with_error(
     values, flags = np.stack([s.values for s in samples]), np.stack([s.flags for s in samples])
     white = flat_block_noise(Window(values, flags))
     stack, errors = Stack.joined([window.stack for window in windows]), np.zeros((frames, bands))
-    noise, contrast, covariance = 2 * white, np.ones(bands), np.eye(bands)
+    noise, contrast = 2 * white, np.ones(bands)
     for rounds in (1, 2):  # the first fit only sets the scales of the second
-        colours = []
+        colours, details = [], []
         for band in band_runs(bands):
             own, unit = stack.of_bands(band), contrast[band]
             relative = (noise[band] / unit).clip(RELATIVE_NOISE_RANGE[0])
@@ -205,7 +205,9 @@ def _with_error(
             )
             colours.append(measured.colour)
             errors[windows[0].order[:, None], band] = measured.errors.numpy().T * unit
-            covariance[np.ix_(band, band)] = measured.covariance.numpy() * np.outer(unit, unit)
+            details.append(measured.detail.numpy() * unit[:, None])
+        detail = np.concatenate(details)
+        covariance = detail @ detail.T
         noise = np.fmax(np.nanmedian(errors, 0), MIN_WHITE_SHARE * white)
         contrast = np.maximum(covariance.diagonal() ** 0.5, noise / RELATIVE_NOISE_RANGE[1])
     errors = np.where(np.isnan(errors), noise, errors.clip(MIN_WHITE_SHARE * noise))

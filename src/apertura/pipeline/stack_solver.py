@@ -21,6 +21,7 @@ from apertura.pipeline.stack_loader import LoadedStack, StackLoader
 from apertura.pipeline.tiles import Core, Tiling
 from apertura.restoration.fourier import NormalOperator
 from apertura.restoration.method import StackMethod, StackProblem, StackTileSolver
+from apertura.restoration.stack.colour import BANDS_AT_ONCE
 from apertura.restoration.stack.consensus import Misfit, Stack, reference_shading, shares
 from apertura.restoration.uncertainty import StandardErrors
 
@@ -28,13 +29,15 @@ MARGIN_CELLS, MARGIN_WIDTHS = 8, 2.5  # the least margin, and that in widths of 
 CORE_CELLS = (64, 256)
 ERROR_FRAMES = 8  # stand for all in the standard errors
 TILE_VALUES = 1_500_000  # over the frames and the bands that are solved together
+WAITING_SHARE = 0.1  # the memory of a band that waits, over that of one that is being solved
 
 
 def stack_tiling(
     cells: Shape, frames: int, bands: int, width_cells: float, scale: int, stride: int
 ) -> Tiling:
     """Tiles that get smaller as the frames get more, so that their memory stays the same."""
-    side = math.isqrt(TILE_VALUES // (frames * bands)) - 3 * MARGIN_CELLS
+    planes = frames * (min(bands, BANDS_AT_ONCE) + WAITING_SHARE * max(bands - BANDS_AT_ONCE, 0))
+    side = int(math.sqrt(TILE_VALUES / planes)) - 3 * MARGIN_CELLS
     core = int(np.clip(side, *CORE_CELLS))
     least = MARGIN_CELLS if max(cells) > core else MARGIN_CELLS // 2  # a lone tile has no seams
     margin = 2 * math.ceil(max(least, MARGIN_WIDTHS * width_cells) / 2)

@@ -64,12 +64,13 @@ class Statistics:
 
     Attributes:
         errors: `(bands, frames)` standard deviations. NaN for a frame that the windows lack.
-        covariance: `(bands, bands)`, of the scene's detail. Its diagonal is the contrast squared.
+        detail: `(bands, values)` of the scene's whitened spectrum. Its product with its transpose
+            is the bands' covariance, whose diagonal is the contrast squared.
         colour: The error's power in slopes over that in the finest checkerboard: 1 if white.
     """
 
     errors: Tensor
-    covariance: Tensor
+    detail: Tensor
     colour: float
 
 
@@ -95,8 +96,8 @@ def measure(stack: Stack, frames: int, rounds: int) -> Statistics:
     band = contrast_band(fy, fx)
     detail = (spectrum / scene_power(fy, fx).sqrt())[..., band].transpose(0, 1).flatten(1)
     seen = (valid.amax(2) > 0).float().mean().clamp(min=0.05)
-    covariance = (detail @ detail.conj().T).real / detail.shape[1] / seen
-    return Statistics(errors, covariance, _colour(misfit))
+    detail = torch.view_as_real(detail).flatten(1) / (detail.shape[1] * seen).sqrt()
+    return Statistics(errors, detail, _colour(misfit))
 
 
 def _colour(misfit: Misfit) -> float:
