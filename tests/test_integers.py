@@ -12,6 +12,7 @@ from torch.nn import functional
 from apertura import restore
 from apertura.networks import integers
 from apertura.networks.integers import QuantisedKernel
+from apertura.restoration.unrolled.blocks import BLOCKS
 
 pytestmark = pytest.mark.skipif(
     torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"), reason="needs x86"
@@ -32,6 +33,19 @@ def test_it_agrees_with_a_convolution_in_floats(side, unit):
     exact = functional.conv2d(features, kernel, bias, padding=side // 2)
     error = integers.quantised(features).convolved(QuantisedKernel.of(kernel), bias) - exact
     assert error.std() < 0.025 * exact.std()
+
+
+@pytest.mark.parametrize("kind", ["gated", "plain"])
+@pytest.mark.parametrize("settings", [1, 2])
+def test_a_block_infers_what_it_trains(kind, settings):
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        block, levels = BLOCKS[kind](32), torch.randn(settings, 32)
+    features = drawn(2, 32, 20, 24)
+    trained = block(features, levels).detach()
+    with torch.inference_mode():
+        inferred = block(features.clone(), levels)
+    assert 0 < (inferred - trained).std() < 0.04 * (trained - features).std()
 
 
 @torch.inference_mode()

@@ -21,7 +21,9 @@ from skimage import data
 
 from apertura import restore, simulate
 from apertura.io import geotiff
+from apertura.model.validation import as_sources
 from apertura.pipeline import cluster
+from apertura.pipeline.planning import Plan
 from apertura.pipeline.solving import SceneSolver
 from apertura.pipeline.tile_store import TileStore
 from apertura.restoration.method import Method
@@ -241,3 +243,12 @@ def test_a_lone_data_array_keeps_its_gaps(run, ground):
     image = restore(array, scale=2).image
     assert (image.dims, image.rio.bounds()) == (("y", "x"), array.rio.bounds())
     assert np.isnan(image.to_numpy()).any(1).tolist() == [True] * 60 + [False] * 452
+
+
+def test_a_clean_tile_keeps_the_exact_solve_however_its_ends_differ(monkeypatch):
+    monkeypatch.setattr(Method, "core_px", 300)
+    shaded = np.tile(data.gravel(), (2, 2))[:960, :960] / 8 + np.arange(960)[:, None]
+    frames = simulate(shaded, optics="hwang2023", noise_sigma=1, seed=2).frames
+    solver = Plan.checked(4, optics="hwang2023", method="wiener").solver(as_sources(frames))
+    _, inner = solver.load(solver.tiling.rows[1][1])
+    assert all(weights is None for weights in inner.weights)

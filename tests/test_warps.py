@@ -86,7 +86,8 @@ def test_the_weighted_median_is_numpys():
     assert weighted_median(torch.tensor([1.0, 5, 2, 9]), torch.ones(4), 0) == 3.5
 
 
-def test_equivalent_frames_give_the_dense_weighted_posterior(monkeypatch):
+@pytest.mark.parametrize("plain", [None, 0, 1])
+def test_equivalent_frames_give_the_dense_weighted_posterior(monkeypatch, plain):
     monkeypatch.setattr(weighted, "MAX_STEPS", 200)
     monkeypatch.setattr(weighted, "MIN_PROGRESS", 1e-9)
     torch.manual_seed(0)
@@ -95,6 +96,8 @@ def test_equivalent_frames_give_the_dense_weighted_posterior(monkeypatch):
     model = ForwardModel.from_blurs(blurs, [[0, 0], [0.4, -0.7]], [1, 2], shape)
     frames = [torch.randn(1, 12, 12), torch.randn(1, 6, 6)]
     weights = [(torch.rand_like(frame) * 1.5 - 0.2).clamp(0, 1) for frame in frames]
+    if plain is not None:
+        weights[plain].fill_(1)
 
     basis = torch.eye(144).view(144, 1, 12, 12)
     matrix = torch.cat([part.flatten(1) for part in model(basis)], 1).T.double()
@@ -106,7 +109,7 @@ def test_equivalent_frames_give_the_dense_weighted_posterior(monkeypatch):
         matrix.T @ (precision[:, None] * matrix) + prior, matrix.T @ (precision * measured)
     )
 
-    tile = list(map(weighted.Observation, frames, weights))
+    tile = list(map(weighted.Observation, frames, [None if w.min() == 1 else w for w in weights]))
     equivalent = weighted.WeightedSolver(model, noise).equivalent_frames(tile)
     operator = NormalOperator(model, noise)
     found = spectra.to_image(Solver(operator, power).correction(operator.whiten(equivalent)))
