@@ -99,8 +99,8 @@ def test_named_images_are_held_out_whatever_their_case():
     paths = [Path("tiles") / f"{source}{i}.png" for source in "ab" for i in range(5)]
     named = packing.held_out(paths, Data(validation_names=("A[12].*", "b4*")), seed=0)
     assert {path.stem for path in named} == {"a1", "a2", "b4"}
-    with pytest.raises(InputError, match="No image is named 'c"):
-        packing.held_out(paths, Data(validation_names=("c*",)), seed=0)
+    others = packing.held_out(paths, Data(validation_names=("c*",)), seed=0)
+    assert others == packing.held_out(paths, Data(), seed=0)
 
 
 def test_random_instruments_cover_frames_and_scales():

@@ -34,8 +34,9 @@ def held_out(paths: list[Path], data: Data, seed: int) -> set[Path]:
     A source is the files of one folder whose names agree up to the first digit. Its tiles may
     overlap, so it stays together.
     """
-    if data.validation_names:
-        return {path for pattern in data.validation_names for path in _named(paths, pattern)}
+    patterns = [pattern.lower() for pattern in data.validation_names]
+    if named := {p for p in paths if any(fnmatchcase(p.name.lower(), own) for own in patterns)}:
+        return named
     sources = defaultdict(list)
     for path in paths:
         sources[path.parent, re.split(r"\d", path.stem)[0]].append(path)
@@ -46,12 +47,6 @@ def held_out(paths: list[Path], data: Data, seed: int) -> set[Path]:
             chosen += groups[index]
     smallest = min(groups, key=len)
     return set(chosen or smallest)
-
-
-def _named(paths: list[Path], pattern: str) -> list[Path]:
-    if found := [path for path in paths if fnmatchcase(path.name.lower(), pattern.lower())]:
-        return found
-    raise InputError(f"No image is named '{pattern}'. Mend data.validation_names.")
 
 
 def held_out_stacks(stacks: Sequence[StackFolder], share: float, seed: int) -> set[Path]:
