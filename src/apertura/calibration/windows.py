@@ -16,10 +16,10 @@ from apertura.optics.transfer import Shape
 SIDE_PX = 240
 MIN_SIDE_PX, RIM_PX = 48, 4
 MAX_CANDIDATES, CANDIDATES_EACH = 144, 16
-SECTORS = 3  # each way; every one with any texture to speak of gives a window before any gives two
-# A large scene can afford more windows, and so more kinds of terrain.
-SAMPLED_SHARE, MIN_WINDOWS, MAX_WINDOWS, FEW_PLANES = 0.15, 6, 24, 32
-MANY_BANDS = 64  # past which so many windows would take gigabytes
+SECTORS = 3  # each way; every one gives a window if it has any texture to speak of
+# A large scene can afford more windows than there are sectors, and so more kinds of terrain.
+SAMPLED_SHARE, MAX_WINDOWS, FEW_PLANES = 0.15, 24, 32
+MANY_BANDS = 64  # past which a window for each sector would take gigabytes
 MIN_TEXTURE = 0.5  # of the best window's
 SCORED_ROWS = 24
 
@@ -69,7 +69,7 @@ def choose_windows(frames: Sequence[Frame], side: float = 0, count: int = 0) -> 
     widest = max(frame.blur.width_px for frame in frames if frame.decimation == 1)
     side = side or min(max(SIDE_PX, 24 * max(decimations), 24 * widest), 4 * SIDE_PX)
     most = MAX_WINDOWS if frames[0].bands * len(frames) <= FEW_PLANES else 0
-    least = MIN_WINDOWS if frames[0].bands <= MANY_BANDS else MIN_WINDOWS // 2
+    least = SECTORS**2 if frames[0].bands <= MANY_BANDS else SECTORS
     count = count or max(min(int(math.prod(extent) / side**2 * SAMPLED_SHARE), most), least)
     while True:
         rows, columns = (max(int(min(side, n)) // step, 1) * step for n in extent)
