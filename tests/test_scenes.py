@@ -83,7 +83,8 @@ def test_files_and_arrays_are_tiled_alike_and_show_no_seam(whole, drawn, monkeyp
     assert psnr(tiled, drawn.truth) == pytest.approx(psnr(one, drawn.truth), abs=0.03)
     for across, along in ((1, 2), (2, 1)):
         steps = np.diff(tiled - one, axis=across)[:, 30:-30, 30:-30]
-        assert abs(steps).mean(along).max() < 0.5
+        own = abs(np.diff(one, axis=across))[:, 30:-30, 30:-30].mean(along)
+        assert (abs(steps).mean(along) < 0.2 + 0.03 * own).all()
         assert abs(steps.mean(along)).max() < 0.25
 
 
