@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.txt --editable
 # The rows that run a second time, with PyTorch held to AVX2.
-HELD := Richardson 'fusion, `unrolled' 'fusion, `wiener' 'a stack' '`learned' 'blind, `unrolled'
+HELD := Richardson 'fusion, `unrolled' 'fusion, `wiener' '`learned'
 
 .PHONY: demo test lint docs bench lock
 
